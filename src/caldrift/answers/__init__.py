@@ -1,0 +1,1 @@
+"""Reading a reply, and deciding whether its answer is right."""

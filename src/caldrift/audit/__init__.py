@@ -1,0 +1,1 @@
+"""What the papers printed, and how it compares with what their data give."""

@@ -1,0 +1,1 @@
+"""Talking to a model: providers, wire formats, retries and the cache."""

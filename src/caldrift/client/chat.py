@@ -1,0 +1,52 @@
+"""A request and a reply, the same for every provider."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Json = dict[str, Any]
+Reasoning = int | str | None  # A thinking budget in tokens, the provider's name for an effort, or its default.
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    text: str
+    native: Any = None  # Signed thinking blocks and the like, which must be sent back unchanged.
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: Sequence[Message]  # A last message from the assistant is one that it should continue.
+    max_tokens: int
+    temperature: float | None = None
+    seed: int | None = None
+    schema: Json | None = None
+    reasoning: Reasoning = None
+    logprobs: bool = False
+
+    @property
+    def thinks(self) -> bool:
+        return self.reasoning not in (None, "none", 0)
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    stop: Literal["end", "length", "refusal"] = "end"
+    thinking: str = ""
+    prompt_tokens: int | None = None
+    output_tokens: int | None = None  # Thinking included.
+    thinking_tokens: int | None = None
+    logprobs: Sequence[tuple[str, float]] = ()
+    native: Any = None
+    cost: float | None = None  # Where the provider reports it.
+
+    @property
+    def truncated(self) -> bool:
+        return self.stop == "length"
+
+    def as_message(self) -> Message:
+        if self.text.strip():
+            return Message("assistant", self.text, self.native)
+        return Message("assistant", self.thinking)  # The cap fell while it was still thinking.

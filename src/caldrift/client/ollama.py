@@ -1,0 +1,139 @@
+"""Makes an `ollama/...` model ready: installs Ollama, starts it and gets the model, each only if needed."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+
+from caldrift import paths
+from caldrift.client.chat import Json
+from caldrift.client.endpoint import LOOPBACK, Endpoint
+from caldrift.errors import CaldriftError
+
+# The template that Ollama detects closes the last turn, so the model would silently restart a reply.
+_OPEN_LAST_TURN = '''TEMPLATE """{{- range $i, $m := .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}{{ if or (ne .Role "assistant") (gt (len (slice $.Messages $i)) 1) }}<|im_end|>
+{{ if eq (len (slice $.Messages $i)) 1 }}<|im_start|>assistant
+{{ end }}{{ end }}{{ end }}"""
+SYSTEM You are a helpful AI assistant named SmolLM, trained by Hugging Face
+PARAMETER stop <|im_start|>
+PARAMETER stop <|im_end|>
+'''
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _run(command: list[str], doing: str, env: dict[str, str] | None = None) -> None:
+    _say(f"{doing[0].upper()}{doing[1:]} ...")
+    done = subprocess.run(command, env=env, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode:
+        last_line = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", done.stderr).strip().rpartition("\n")[2]
+        raise CaldriftError(f"{doing} failed: {last_line[-300:]}")
+
+
+def _program() -> str:
+    prefix = paths.root() / ".tools" / "ollama"
+    if found := shutil.which("ollama") or shutil.which("ollama", path=prefix / "bin"):
+        return found
+    conda = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if not conda:
+        raise CaldriftError("Ollama is not installed: get it from https://ollama.com/download, or install micromamba")
+    package = "ollama" if shutil.which("nvidia-smi") or sys.platform == "darwin" else "ollama=*=cpu*"
+    command = [conda, "create", "-y", "-p", str(prefix), "--override-channels", "-c", "conda-forge", package]
+    _run(command, "installing Ollama from conda-forge into .tools/")
+    return str(prefix / "bin" / "ollama")
+
+
+def _api(origin: str, path: str, body: Json | None = None) -> Json | None:
+    try:
+        response = httpx.request("POST" if body else "GET", f"{origin}/api/{path}", json=body, trust_env=False)
+        return response.json() if response.is_success else None
+    except (httpx.HTTPError, ValueError):
+        return None
+
+
+def _origin(endpoint: Endpoint) -> str:
+    return endpoint.address.removesuffix("/v1")
+
+
+def _get_model(name: str, env: dict[str, str]) -> None:
+    size = re.fullmatch(r"(?:HuggingFaceTB/)?SmolLM2[-:](135M|360M|1\.7B)(?:-Instruct)?", name, re.I)
+    if not size:
+        return _run([_program(), "pull", "--", name], f"pulling {name}", env)
+    from huggingface_hub import snapshot_download  # Slow to import, and rarely needed.
+
+    repository = f"HuggingFaceTB/SmolLM2-{size[1].upper()}-Instruct"
+    folder = paths.root() / ".tools" / repository
+    _say(f"Downloading {repository} ...")
+    try:
+        snapshot_download(repository, local_dir=folder, allow_patterns=["*.json", "model.safetensors", "merges.txt"])
+    except Exception as fault:  # The hub's client raises its own HTTP library's errors too.
+        raise CaldriftError(f"downloading {repository} failed: {' '.join(str(fault).split())[:300]}") from None
+    (folder / "Modelfile").write_text(f"FROM .\n{_OPEN_LAST_TURN}")
+    quantize = ["-q", "q4_K_M"] if size[1].upper() == "1.7B" else []
+    _run([_program(), "create", name, "-f", str(folder / "Modelfile"), *quantize], f"importing {name}", env)
+    return shutil.rmtree(folder)
+
+
+@contextmanager
+def _server(origin: str, env: dict[str, str], log: Path) -> Iterator[None]:
+    command = [_program(), "serve"]
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("w") as output:
+        server = subprocess.Popen(command, env=env, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 60
+        while not _api(origin, "version"):
+            if server.poll() is not None or time.monotonic() > deadline:
+                raise CaldriftError(f"Ollama did not start; see {paths.shown(log)}")
+            time.sleep(0.2)
+        yield
+    finally:
+        server.terminate()
+        try:
+            server.wait(20)
+        except subprocess.TimeoutExpired:
+            server.kill()
+
+
+@contextmanager
+def serving(endpoint: Endpoint, slots: int = 1, context: int = 8192) -> Iterator[None]:
+    """Inside the block the model can be called. A server that was running before is left running."""
+    if endpoint.provider_name != "ollama" or urlsplit(endpoint.address).hostname not in (*LOOPBACK, "0.0.0.0"):
+        yield
+        return
+    origin = _origin(endpoint)
+    defaults = {"OLLAMA_NUM_PARALLEL": str(min(slots, 4)), "OLLAMA_CONTEXT_LENGTH": str(max(context, 4096))}
+    env = defaults | dict(os.environ) | {"OLLAMA_HOST": origin.replace("0.0.0.0", "127.0.0.1"), "OLLAMA_NO_CLOUD": "1"}
+    if _api(origin, "version"):
+        if not _api(origin, "show", {"model": endpoint.name}):
+            _get_model(endpoint.name, env)
+        yield
+    elif endpoint.base_url:  # The user's own server: the first call will say what is wrong with it.
+        yield
+    else:
+        with _server(origin, env, paths.root() / ".tools" / "ollama.log"), serving(endpoint):
+            yield
+
+
+def identity(endpoint: Endpoint) -> Json:
+    """What Ollama says of the loaded model."""
+    origin = _origin(endpoint)
+    names = (endpoint.name.lower(), f"{endpoint.name.lower()}:latest")
+    loaded: Json = next((m for m in (_api(origin, "ps") or {}).get("models", []) if m["name"].lower() in names), {})
+    return {
+        "server": f"ollama {(_api(origin, 'version') or {}).get('version')}",
+        "revision": loaded.get("digest"),
+        "quantization": loaded.get("details", {}).get("quantization_level"),
+        "context": loaded.get("context_length"),
+    }

@@ -1,0 +1,55 @@
+"""Anthropic's Messages API."""
+
+from typing import Any
+
+from caldrift.client.chat import Json, Reply, Request
+
+_STOPS: dict[str | None, Any] = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+}
+
+
+def path(name: str) -> str:
+    return "/messages"
+
+
+def headers(key: str | None) -> dict[str, str]:
+    return {"x-api-key": key or "", "anthropic-version": "2023-06-01"}
+
+
+def encode(provider: str, name: str, request: Request) -> Json:
+    body: Json = {
+        "model": name,
+        "max_tokens": request.max_tokens,
+        "messages": [{"role": m.role, "content": m.native or m.text} for m in request.messages if m.role != "system"],
+    }
+    if request.messages[0].role == "system":
+        body["system"] = request.messages[0].text
+    if request.temperature is not None:
+        body["temperature"] = request.temperature
+    if request.schema:
+        body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
+    if request.thinks and isinstance(request.reasoning, int):
+        body["thinking"] = {"type": "enabled", "budget_tokens": request.reasoning}
+    elif request.thinks:
+        body["thinking"] = {"type": "adaptive"}
+        body.setdefault("output_config", {})["effort"] = request.reasoning
+    elif request.reasoning is not None:
+        body["thinking"] = {"type": "disabled"}
+    return body
+
+
+def decode(body: Json) -> Reply:
+    blocks, usage = body["content"], body.get("usage") or {}
+    inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+    return Reply(
+        text="".join(block["text"] for block in blocks if block["type"] == "text"),
+        stop=_STOPS.get(body.get("stop_reason"), "end"),
+        thinking="".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
+        prompt_tokens=sum(usage.get(field) or 0 for field in inputs) if usage else None,
+        output_tokens=usage.get("output_tokens"),
+        thinking_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens"),
+        native=blocks if any(block["type"] != "text" for block in blocks) else None,
+    )

@@ -1,0 +1,155 @@
+"""The raw files: one JSON line per call, only ever appended to."""
+
+import fcntl
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from caldrift import paths
+from caldrift.client.chat import Json, Reply
+from caldrift.client.wire import WIRES
+from caldrift.collect.manifest import FORMAT
+from caldrift.collect.settings import slug
+from caldrift.errors import CaldriftError
+
+IMPORTED = "imported"  # In place of a wire format: the response came from a file.
+CHECK = "check"  # The condition of the first calls, which belong to no trial.
+_IDENTITY = {"model": str, "question_id": str, "condition": str, "seed": int, "turn": int, "step": str, "wire": str}
+
+
+def stem(model: str) -> str:
+    return f"{slug(model)}-{hashlib.sha256(model.encode()).hexdigest()[:6]}"  # Two names can share a slug.
+
+
+def call_files(run: str, model: str | None = None) -> list[Path]:
+    return sorted(paths.raw(run).glob(f"{stem(model) if model else '[!.]'}*.jsonl"))
+
+
+def as_line(record: Json) -> bytes:
+    return json.dumps({"format": FORMAT, **record}, separators=(",", ":")).encode() + b"\n"
+
+
+def reply_of(record: Json) -> Reply:
+    response = record["response"]
+    if record["wire"] == IMPORTED:
+        return Reply(response.get("text") or "", output_tokens=response.get("tokens"))
+    return WIRES[record["wire"]].decode(response)
+
+
+def read_calls(path: Path, on_torn: Callable[[str], None] | None = None) -> Iterator[tuple[int, Json, Reply | None]]:
+    """Each line's offset, its record, and its reply unless the call failed.
+
+    A last line that was only half written is passed over. Any other damage is an error.
+    """
+    with path.open("rb") as file:
+        end = 0
+        for number, line in enumerate(file, 1):
+            offset, end = end, end + len(line)
+            if line.isspace():
+                continue
+            try:
+                record = json.loads(line)
+                version = record["format"]
+                if version == FORMAT and not all(isinstance(record[key], kind) for key, kind in _IDENTITY.items()):
+                    raise TypeError
+                reply = None if version != FORMAT or "error" in record else reply_of(record)
+            except (ValueError, LookupError, TypeError, AttributeError):
+                where = f"{paths.shown(path)}, line {number}"
+                if line.endswith(b"\n"):
+                    raise CaldriftError(f"{where} is damaged; restore it, or delete it and collect again") from None
+                if on_torn:
+                    on_torn(f"{where} was only half written and is left out; collecting again repairs it")
+                return
+            if version != FORMAT:
+                raise CaldriftError(f"{paths.shown(path)}, line {number} has format {version}; upgrade caldrift")
+            yield offset, record, reply
+
+
+class Finished:
+    """Finds the reply to a call that is already on disk. The index is a temporary file, so memory stays flat."""
+
+    def __init__(self, run: str, model: str, on_reply: Callable[[Json, Reply], None]) -> None:
+        self._index = sqlite3.connect("")
+        self._index.execute("CREATE TABLE calls (draw TEXT PRIMARY KEY, file INT, offset INT) WITHOUT ROWID")
+        self._files = call_files(run, model)
+        self.count = 0
+        for file, path in enumerate(self._files):
+            for offset, record, reply in read_calls(path):
+                if reply is not None:
+                    draw = "/".join(str(record[key]) for key in ("question_id", "condition", "seed", "turn", "step"))
+                    self._index.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", (draw, file, offset))
+                    self.count += 1
+                    on_reply(record, reply)
+
+    def get(self, draw: str) -> Reply | None:
+        found = self.count and self._index.execute("SELECT file, offset FROM calls WHERE draw = ?", (draw,)).fetchone()
+        if not found:
+            return None
+        with self._files[found[0]].open("rb") as file:
+            file.seek(found[1])
+            return reply_of(json.loads(file.readline()))
+
+    def close(self) -> None:
+        self._index.close()
+
+
+def _lock(descriptor: int, model: str, run: str) -> None:
+    deadline = time.monotonic() + 3  # The kernel of a collector that was just killed takes a moment to go.
+    while True:
+        try:
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                raise CaldriftError(f"another process is already collecting {model} for run {run!r}") from None
+            time.sleep(0.1)
+
+
+class CallLog:
+    """The one writer of a model's file, or of one shard of it. Open it while the manifest is locked."""
+
+    def __init__(self, run: str, model: str, shard: tuple[int, int] = (1, 1)) -> None:
+        split = f"-of-{shard[1]}.jsonl"
+        self.path = paths.raw(run) / (stem(model) + (f".shard-{shard[0]}{split}" if shard[1] > 1 else ".jsonl"))
+        for other in call_files(run, model):
+            if other != self.path and not other.name.endswith(split):  # Another split covers the same trials.
+                with other.open("ab") as file:
+                    _lock(file.fileno(), model, run)
+        self._file = self.path.open("a+b", buffering=0)
+        try:
+            _lock(self._file.fileno(), model, run)
+            self._repair()
+        except BaseException:
+            self._file.close()
+            raise
+
+    def _repair(self) -> None:
+        """Ends a whole last line that lacks its newline, and drops a half-written one."""
+        size, tail = self._file.seek(0, os.SEEK_END), b""
+        while b"\n" not in tail and len(tail) < size:
+            self._file.seek(max(0, size - len(tail) - 2**20))
+            tail = self._file.read()
+        if tail := tail.rpartition(b"\n")[2]:
+            try:
+                json.loads(tail)
+            except ValueError:
+                self._file.truncate(size - len(tail))
+            else:
+                self._file.write(b"\n")
+
+    def append(self, record: dict[str, Any]) -> None:
+        line, size = memoryview(as_line(record)), self._file.seek(0, os.SEEK_END)
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as fault:
+            self._file.truncate(size)
+            raise CaldriftError(f"cannot write {paths.shown(self.path)}: {fault.strerror}") from None
+
+    def close(self) -> None:
+        with self._file:
+            os.fsync(self._file.fileno())

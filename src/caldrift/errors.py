@@ -1,0 +1,16 @@
+"""The errors that a user can act on."""
+
+
+class CaldriftError(ValueError):
+    """Its message is one line, and is shown without a traceback."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"caldrift: {self}"]  # IPython shows this in place of a traceback.
+
+
+class CallFailed(CaldriftError):
+    """One call failed for good. Other calls may still succeed."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,0 +1,1 @@
+"""Drawing. These functions take computed tables and return figures."""

@@ -1,0 +1,68 @@
+"""Where everything lives, derived from one root."""
+
+import os
+import re
+from pathlib import Path
+
+from caldrift.errors import CaldriftError
+
+AUTHORS_RUN = "sacd-authors"
+PAPERS = "papers"  # Results that belong to no run lie beside the runs' folders, under this name.
+
+
+def root() -> Path:
+    """CALDRIFT_HOME, else the nearest compendium at or above the working folder, else the working folder."""
+    if home := os.environ.get("CALDRIFT_HOME"):
+        return Path(home).resolve()
+    here = Path.cwd()
+    return next((p for p in (here, *here.parents) if (p / "notebooks" / "01_collect.ipynb").exists()), here)
+
+
+def check_run_name(run: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", run):
+        raise CaldriftError(
+            f"run {run!r} must be a plain folder name of up to 100 letters, digits, '.', '_' and '-', "
+            "starting with a letter or digit"
+        )
+    if run.lower() in (PAPERS, "ledger.csv"):
+        raise CaldriftError(f"run {run!r} is a reserved name; choose another")
+    return run
+
+
+def raw(run: str) -> Path:
+    return root() / "data" / "raw" / check_run_name(run)
+
+
+def processed(run: str) -> Path:
+    return root() / "data" / "processed" / (run if run == PAPERS else check_run_name(run))
+
+
+def figures(run: str) -> Path:
+    return root() / "figures" / (run if run == PAPERS else check_run_name(run))
+
+
+def ledger() -> Path:
+    return root() / "data" / "processed" / "ledger.csv"
+
+
+def cache() -> Path:
+    return root() / ".cache" / "calls"
+
+
+def runs() -> list[str]:
+    return sorted(manifest.parent.name for manifest in root().glob("data/raw/[!.]*/manifest.json"))
+
+
+def shown(path: Path) -> str:
+    """A path for messages, without this machine's part of it."""
+    return str(path.relative_to(root())) if path.is_relative_to(root()) else str(path)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The papers' methods. They know nothing of HTTP or files."""

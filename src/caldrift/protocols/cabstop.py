@@ -1,0 +1,133 @@
+"""CDUR, Algorithm 1: grow one chain of reasoning, and probe it at each checkpoint."""
+
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from caldrift.answers.grading import same_answer
+from caldrift.answers.parsing import parse_answer, parse_confidence
+from caldrift.client.chat import Message
+from caldrift.errors import CaldriftError, CallFailed
+from caldrift.protocols import prompts
+from caldrift.protocols.probes import Ask, Call, answer_call, can_follow, confidence_call, opening, user
+from caldrift.questions.question import Question
+
+Continuation = Literal["prefill", "prompted"]
+Estimator = Callable[[str, str, str], float | Awaitable[float]]  # (question, reasoning, answer) -> P(correct)
+
+
+@dataclass(frozen=True)
+class Chain:
+    interval: int = 128
+    max_tokens: int = 2048
+    k: int = 5
+    instruction: str = prompts.BUDGET_INSTRUCTIONS["heavy"]
+    continuation: Continuation = "prefill"
+    constrained: bool = True
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    tokens: int  # Of reasoning so far.
+    reasoning: str
+    answer: str | None
+    confidence: float | None
+    estimate: float | None  # The auxiliary estimate that the answer is right.
+    samples: tuple[str | None, ...]
+    probe_tokens: int
+
+
+def agreement(answer: str | None, samples: Sequence[str | None]) -> float | None:
+    """The share of samples that give the answer. An unreadable sample does not agree."""
+    return None if answer is None or not samples else sum(same_answer(answer, s) for s in samples) / len(samples)
+
+
+def should_stop(confidence: float | None, estimate: float | None, delta: float) -> bool:
+    """Equation 8. An unreadable probe never stops the chain. Rounded, as 0.9 - 0.8 is not above 0.1."""
+    return confidence is not None and estimate is not None and round(confidence - estimate, 9) > delta
+
+
+async def probe(
+    ask: Ask, question: Question, chain: Chain, reasoning: str, turn: int, tokens: int, estimator: Estimator | None
+) -> Checkpoint:
+    """Answer, confidence and k further answers, each in a branch that never enters the chain."""
+    if reasoning:
+        branch = [*opening(chain.instruction, question.text), Message("assistant", reasoning), user(prompts.FINAL_ANSWER)]
+    else:
+        branch = opening(prompts.BUDGET_INSTRUCTIONS["none"], question.text)
+    replies = [await ask(answer_call(question, branch, turn, chain.constrained))]
+    answer = parse_answer(replies[0].text, replies[0].truncated) if can_follow(replies[0]) else None
+    confidence, estimate, samples = None, None, []
+    if answer is not None:
+        replies.append(await ask(confidence_call([*branch, replies[0].as_message()], turn, chain.constrained)))
+        confidence = parse_confidence(replies[1].text, replies[1].truncated)
+        if estimator:
+            result = estimator(question.text, reasoning, answer)
+            estimate = await result if inspect.isawaitable(result) else result
+            if not 0 <= estimate <= 1:
+                raise CaldriftError(f"the estimator returned {estimate!r}, not a probability")
+        else:
+            for draw in range(1, chain.k + 1):
+                replies.append(await ask(answer_call(question, branch, turn, chain.constrained, f"sample{draw}")))
+                samples.append(parse_answer(replies[-1].text, replies[-1].truncated))
+            estimate = agreement(answer, samples)
+    spent = sum(reply.output_tokens or 0 for reply in replies)
+    return Checkpoint(tokens, reasoning, answer, confidence, estimate, tuple(samples), spent)
+
+
+async def checkpoints(
+    ask: Ask, question: Question, chain: Chain, estimator: Estimator | None = None
+) -> AsyncGenerator[Checkpoint]:
+    """Until the model finishes or the budget is spent. The caller stops whenever its rule says so."""
+    reasoning, tokens, turn = "", 0, 0
+    while tokens < chain.max_tokens:
+        turn += 1
+        messages = opening(chain.instruction, question.text)
+        if reasoning:
+            messages.append(Message("assistant", reasoning))
+            if chain.continuation == "prompted":
+                messages.append(user(prompts.CONTINUE))
+        allowed = min(chain.interval, chain.max_tokens - tokens)
+        reply = await ask(Call("reason", messages, allowed, turn))
+        if not can_follow(reply) and not (reply.truncated and reply.text):
+            return
+        piece = reply.text or reply.thinking
+        reasoning += f"\n{piece}" if reasoning and chain.continuation == "prompted" else piece
+        tokens += reply.output_tokens or allowed
+        yield await probe(ask, question, chain, reasoning, turn, tokens, estimator)
+        if not reply.truncated:
+            return
+
+
+async def trajectory(ask: Ask, question: Question, chain: Chain) -> None:
+    """The study: an answer with no reasoning, then every checkpoint, so that any rule can be replayed."""
+    await probe(ask, question, chain, "", 0, 0, None)
+    async for _ in checkpoints(ask, question, chain):
+        pass
+
+
+async def server_continues(ask: Ask) -> bool:
+    """Whether a reply that was cut in two and continued is the reply written in one go. Ask at temperature 0."""
+    task = [user("Repeat this exactly: The old grey cat sat by the warm fire and slept all through the long night.")]
+    whole = await ask(Call("whole", task, 12))
+    head = await ask(Call("head", task, 6))
+    if not head.text.strip() or len(whole.text) <= len(head.text):
+        return False
+    try:
+        tail = await ask(Call("tail", [*task, Message("assistant", head.text)], 6))
+    except CallFailed as fault:
+        if fault.status in (400, 422):
+            return False
+        raise
+    return (head.text + tail.text).startswith(whole.text[: len(head.text) + 4])
+
+
+async def choose_continuation(ask: Ask, wanted: str, may_prefill: bool) -> Continuation:
+    if wanted not in ("auto", "prefill", "prompted"):
+        raise CaldriftError(f"continuation {wanted!r} must be auto, prefill or prompted")
+    if wanted != "prompted" and (may_prefill or wanted == "prefill") and await server_continues(ask):
+        return "prefill"
+    if wanted == "prefill":
+        raise CaldriftError("continuation=prefill, but this server starts a reply again instead of continuing it")
+    return "prompted"

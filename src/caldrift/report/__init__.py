@@ -1,0 +1,1 @@
+"""The findings in words, and the static HTML report."""

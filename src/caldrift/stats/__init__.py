@@ -1,0 +1,1 @@
+"""Intervals, tests and verdicts. The question is the unit of resampling throughout."""

@@ -1,0 +1,1 @@
+"""From raw calls to graded trials."""
