@@ -68,7 +68,9 @@ async def cabstop_async(
     if not delta >= 0:
         raise CaldriftError(f"delta must be at least 0, not {delta!r}")
     if answer_type not in get_args(AnswerType) or (answer_type == "choice" and not choices):
-        raise CaldriftError(f"answer_type {answer_type!r} must be integer, number, fraction, text, or choice with choices")
+        raise CaldriftError(
+            f"answer_type {answer_type!r} must be integer, number, fraction, text, or choice with choices"
+        )
     if isinstance(question, str):
         question = Question(question, question, answer_type="choice" if choices else answer_type, choices=choices)
     if not question.text.strip():

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from caldrift.errors import CaldriftError
 
+OUTPUT_LIST = "CALDRIFT_OUTPUT_LIST"  # Names a file that collects a notebook's outputs, for make.
 AUTHORS_RUN = "sacd-authors"
 PAPERS = "papers"  # Results that belong to no run lie beside the runs' folders, under this name.
 

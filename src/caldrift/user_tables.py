@@ -131,7 +131,9 @@ def _delimited_rows(name: str, text: str, columns: Columns, required: Sequence[s
             if any(cells) and cells != header:
                 yield Row(where, {c: cells[at] if at < len(cells) else "" for c, at in positions.items()}, separator)
     except csv.Error as fault:
-        raise CaldriftError(f"{name}, line {line + 1}: a quotation mark is misplaced or never closed ({fault})") from None
+        raise CaldriftError(
+            f"{name}, line {line + 1}: a quotation mark is misplaced or never closed ({fault})"
+        ) from None
 
 
 def read_rows(path: Path, columns: Columns, required: Sequence[str], limit: int = MAX_BYTES) -> Iterator[Row]:

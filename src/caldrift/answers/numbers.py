@@ -68,7 +68,9 @@ def _spelled_value(match: re.Match[str]) -> str:
 
 def _words_to_digits(text: str) -> str:
     text = _SPELLED.sub(_spelled_value, re.sub(r"\bno one\b", "nobody", text))
-    text = re.sub(r"\b(\d+)0[ -](\w+)\b", lambda m: m[1] + str(n) if 0 < (n := _ORDINAL.get(m[2], 0)) < 10 else m[0], text)
+    text = re.sub(
+        r"\b(\d+)0[ -](\w+)\b", lambda m: m[1] + str(n) if 0 < (n := _ORDINAL.get(m[2], 0)) < 10 else m[0], text
+    )
     text = _SPELLED_PART.sub(lambda m: f"{m[1] if m[1].isdigit() else 1}/{_PART[m[2]]}", text)
     if not re.search(r"\d", text):  # Beside a number, "second" is a unit and "first" is prose.
         text = re.sub(r"[a-z]+", lambda m: "1/2" if m[0] == "half" else str(_ORDINAL.get(m[0], m[0])), text)

@@ -108,7 +108,10 @@ def _confidence(text: str, truncated: bool) -> float | None:
             m
             for pattern in patterns
             for m in pattern.finditer(text)
-            if not re.search(r"(?:\bnot|n't|cannot|never|less than|nobody|no one)\b[\w ]{0,20}$", text[max(0, m.start() - 40) : m.start()])
+            if not re.search(
+                r"(?:\bnot|n't|cannot|never|less than|nobody|no one)\b[\w ]{0,20}$",
+                text[max(0, m.start() - 40) : m.start()],
+            )
             and not (m[1] is None and re.match(r"[\[<]?(?:0-100|N|X+)\b", text[m.end() :]))
         ]
         if matches:

@@ -62,7 +62,9 @@ async def describe(settings: Settings) -> str:
     return "\n".join(lines)
 
 
-async def _work(caller: Caller, todo: Iterator[Unit], method: Continuation, pace: Pace, bar: "tqdm[None]", outcome: Outcome) -> None:
+async def _work(
+    caller: Caller, todo: Iterator[Unit], method: Continuation, pace: Pace, bar: "tqdm[None]", outcome: Outcome
+) -> None:
     settings = caller.settings
     async with Connection(settings.timeout, settings.retries, pace) as connection:
         for unit in todo:

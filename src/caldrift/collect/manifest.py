@@ -24,7 +24,9 @@ def exists(run: str) -> bool:
 def read(run: str) -> Json:
     path = paths.raw(run) / "manifest.json"
     if not path.exists():
-        raise CaldriftError(f"there is no run {run!r} under data/raw/; the runs are {', '.join(paths.runs()) or 'none'}")
+        raise CaldriftError(
+            f"there is no run {run!r} under data/raw/; the runs are {', '.join(paths.runs()) or 'none'}"
+        )
     try:
         manifest = json.loads(path.read_bytes())
         version, _, _ = manifest["format"], manifest["study"], manifest["models"]

@@ -64,7 +64,9 @@ class Preflight:
             self._not_sent |= not_sent
         place = {"model": self._settings.model, "question_id": "", "condition": CHECK, "seed": 0, "turn": 0}
         timing = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
-        self.records.append(place | {"step": step, "wire": endpoint.provider.wire, "request": body, "response": response} | timing)
+        self.records.append(
+            place | {"step": step, "wire": endpoint.provider.wire, "request": body, "response": response} | timing
+        )
         return endpoint.wire.decode(response)
 
     async def _greedy(self, endpoint: Endpoint, call: Call) -> Reply:

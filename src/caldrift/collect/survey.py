@@ -45,7 +45,9 @@ async def estimate(settings: Settings, questions: Sequence[Question], finished: 
         length = call.max_tokens if at_most else max(1, min(length, call.max_tokens))
         thinking = settings.thinking_tokens if at_most else min(settings.thinking_tokens, _TYPICAL_REPLY)
         spending.add(call.step, prompt_tokens(call), length + thinking)
-        return Reply("0.\n".ljust(4 * length, "x"), "length" if length == call.max_tokens else "end", output_tokens=length)
+        return Reply(
+            "0.\n".ljust(4 * length, "x"), "length" if length == call.max_tokens else "end", output_tokens=length
+        )
 
     for unit in units(settings, questions):
         await perform(partial(pretend, unit), unit, settings)

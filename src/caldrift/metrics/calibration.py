@@ -12,7 +12,9 @@ CONFIDENT = 0.90  # CDUR 5.6: a wrong answer at or above this is "wrong and conf
 def _checked(confidence: ArrayLike, correct: ArrayLike) -> tuple[Floats, Floats]:
     stated, outcome = np.asarray(confidence, dtype=float), np.asarray(correct, dtype=float)
     if stated.ndim != 1 or stated.shape != outcome.shape:
-        raise CaldriftError(f"confidence and correct must be lists of one length, not {stated.shape} and {outcome.shape}")
+        raise CaldriftError(
+            f"confidence and correct must be lists of one length, not {stated.shape} and {outcome.shape}"
+        )
     if not stated.size:
         raise CaldriftError("calibration needs at least one response")
     if not ((stated >= 0) & (stated <= 1)).all():

@@ -53,7 +53,11 @@ async def probe(
 ) -> Checkpoint:
     """Answer, confidence and k further answers, each in a branch that never enters the chain."""
     if reasoning:
-        branch = [*opening(chain.instruction, question.text), Message("assistant", reasoning), user(prompts.FINAL_ANSWER)]
+        branch = [
+            *opening(chain.instruction, question.text),
+            Message("assistant", reasoning),
+            user(prompts.FINAL_ANSWER),
+        ]
     else:
         branch = opening(prompts.BUDGET_INSTRUCTIONS["none"], question.text)
     replies = [await ask(answer_call(question, branch, turn, chain.constrained))]

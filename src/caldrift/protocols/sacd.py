@@ -49,7 +49,9 @@ async def authors_conversation(
     ask: Ask, question: Question, condition: str, turns: Sequence[int], max_tokens: int
 ) -> None:
     """What the authors ran: every reply ends with its own answer and confidence, and C numbers its attempts."""
-    text = prompts.AUTHORS_ATTEMPT.format(question=question.text, attempt=turns[0]) if condition == "C" else question.text
+    text = (
+        prompts.AUTHORS_ATTEMPT.format(question=question.text, attempt=turns[0]) if condition == "C" else question.text
+    )
     history = opening(prompts.AUTHORS_SYSTEM, text)
     for turn, follow_up in zip(turns, [*prompts.AUTHORS_FOLLOW_UPS, ""], strict=False):
         reply = await ask(Call("reply", history, max_tokens, turn))

@@ -1,0 +1,3 @@
+from caldrift.cli import main
+
+raise SystemExit(main())

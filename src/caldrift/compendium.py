@@ -1,0 +1,37 @@
+"""Laying out a compendium in a new folder, and cleaning one."""
+
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from caldrift import paths
+from caldrift.errors import CaldriftError
+
+_IGNORED = ".env\n.cache/\n.tools/\n/build/\n/report/\n/local.mk\n.lock\ndata/raw/sacd-authors/\ndata/processed/sacd-authors/trials.csv\n"
+
+
+def init(folder: Path) -> str:
+    """Copies the notebooks, parameter files and Makefile, set to use the Python that this runs in."""
+    package = Path(__file__).parent
+    template = package / "template" if (package / "template").exists() else package.parents[1]  # Else a checkout.
+    if taken := [name for name in ("Makefile", "notebooks", "params", "local.mk") if (folder / name).exists()]:
+        raise CaldriftError(f"{folder} already has {taken[0]}; choose an empty folder")
+    for name in ("notebooks", "params"):
+        shutil.copytree(template / name, folder / name, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    shutil.copyfile(template / "Makefile", folder / "Makefile")
+    python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
+    (folder / "local.mk").write_text(f"# The Python in which caldrift is installed.\nPY := {python}\nREADY :=\n")
+    with (folder / ".gitignore").open("a") as ignored:
+        ignored.write(_IGNORED)
+    return f"Laid out a compendium in {folder}. There, `make run` is a demo and `make help` lists the rest."
+
+
+def clean() -> None:
+    """Deletes what `make all` can make again. Results whose raw files are absent cannot be, so they stay."""
+    folders = [paths.root() / "build", paths.root() / "report"]
+    for run in (*paths.runs(), paths.PAPERS):
+        folders += [paths.processed(run), paths.figures(run)]
+    for folder in filter(Path.exists, folders):
+        shutil.rmtree(folder)
+    paths.ledger().unlink(missing_ok=True)

@@ -1,0 +1,135 @@
+"""One look for every figure, and the way they are saved."""
+
+import io
+import textwrap
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+
+from caldrift import outputs, paths
+from caldrift.labels import model_names
+
+# Okabe and Ito's colours. Markers differ too, so that nothing rests on colour alone.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+MARKERS = "osD^vPX*"
+GREY = "#777777"
+INTERVALS = "95% intervals, by resampling questions."
+
+
+@cache
+def _apply_style() -> None:
+    mpl.rcParams.update(sns.axes_style("ticks") | sns.plotting_context("paper", font_scale=0.95))
+    mpl.rcParams.update(
+        {
+            "font.family": "DejaVu Sans",  # Ships with matplotlib, so files are the same on every machine.
+            "text.parse_math": False,  # A $ in a model's or category's name is just text.
+            "text.hinting": "no_hinting",
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+            "lines.markersize": 4.5,
+            "pdf.fonttype": 42,
+        }
+    )
+
+
+def look(index: int) -> dict[str, Any]:
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[(index + index // len(COLOURS)) % len(MARKERS)]}
+
+
+def wrapped(text: object, width: int = 30) -> str:
+    return textwrap.fill(str(text), width, max_lines=3, placeholder="…")
+
+
+def panels(
+    count: int, title: str, note: str = "", size: tuple[float, float] = (3.1, 2.7), columns: int = 4, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A titled figure with `count` panels in rows of at most `columns`, and a note below."""
+    _apply_style()
+    rows = -(-max(count, 1) // columns)
+    columns = -(-max(count, 1) // rows)
+    width = max(size[0] * columns, 5.6)
+    title, note = textwrap.fill(title, int(width * 11.5)), textwrap.fill(note, int(width * 16.5))
+    height = size[1] * rows + 0.5 + 0.18 * title.count("\n") + 0.13 * note.count("\n")
+    figure = Figure((width, height), dpi=150, layout="constrained")
+    figure.suptitle(title, fontsize=10, fontweight="bold")
+    figure.supxlabel(note, fontsize=7.5, color="#444444")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for unused in axes[max(count, 1) :]:
+        unused.remove()
+    return figure, axes[: max(count, 1)]
+
+
+def model_panels(
+    table: pd.DataFrame, title: str, note: str, **options: Any
+) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
+    """One panel per model, each with its rows of the table."""
+    names = model_names(table.model)
+    figure, axes = panels(len(names), title, note, **options)
+    if not names:
+        nothing(axes[0])
+    for ax, name in zip(axes, names.values(), strict=False):
+        ax.set_title(wrapped(name))
+    return figure, [(ax, table[table.model == model]) for ax, model in zip(axes, names, strict=False)]
+
+
+def nothing(ax: Axes, why: str = "no graded responses") -> None:
+    ax.text(0.5, 0.5, why, transform=ax.transAxes, ha="center", color=GREY)
+
+
+def with_interval(ax: Axes, x: Any, table: pd.DataFrame, column: str, **style: Any) -> None:
+    """Points with the bars of `column`_low and `column`_high (or of low and high)."""
+    prefix = f"{column}_" if f"{column}_low" in table else ""
+    x, y = np.asarray(x, dtype=float), table[column].to_numpy(float)
+    ax.vlines(
+        x, table[f"{prefix}low"].to_numpy(float), table[f"{prefix}high"].to_numpy(float), color=style.get("color"), lw=1
+    )
+    ax.plot(x, y, **style)
+
+
+def dodge(index: int, count: int, width: float = 0.3) -> float:
+    return width * (index - (count - 1) / 2) / max(count, 2)
+
+
+def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | None = None) -> None:
+    labels = [wrapped(name, 14) for name in names]
+    crowded = len(names) * max((len(line) for label in labels for line in label.split("\n")), default=0) > 42
+    if counts is not None:
+        labels = [f"{label}{', ' if crowded else chr(10)}n={n}" for label, n in zip(labels, counts, strict=True)]
+    ax.set_xticks(range(len(names)), labels, **({"rotation": 40, "ha": "right"} if crowded else {}))  # type: ignore[arg-type]
+    ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
+
+
+def legend(figure: Figure) -> None:
+    """One legend for all panels, outside them."""
+    entries = {line.get_label(): line for ax in figure.axes for line in (*ax.lines, *ax.collections, *ax.containers)}
+    shown = {wrapped(label.strip(), 26): line for label, line in entries.items() if label and not label.startswith("_")}  # type: ignore[union-attr, attr-defined]
+    if shown:
+        figure.legend(shown.values(), [f" {label}" for label in shown], loc="outside right center")
+        width, height = figure.get_size_inches()
+        lines = [line for label in shown for line in label.split("\n")]
+        figure.set_size_inches(width + 0.5 + 0.065 * max(map(len, lines)), max(height, 1.2 + 0.19 * len(lines)))
+
+
+def left_out_note(table: pd.DataFrame) -> str:
+    return f"{int(table.left_out.sum()):,} trials had no usable answer or confidence, and are left out."
+
+
+def save(run: str, name: str, figure: Figure) -> None:
+    """Writes PNG and PDF, without dates or versions."""
+    canvas = FigureCanvasAgg(figure)
+    figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+    figure.set_layout_engine(None)  # Laid out once for both formats.
+    png, pdf = io.BytesIO(), io.BytesIO()
+    canvas.print_png(png, metadata={"Software": None})
+    figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
+    outputs.write(paths.figures(run) / f"{name}.png", png.getvalue())
+    outputs.write(paths.figures(run) / f"{name}.pdf", pdf.getvalue())

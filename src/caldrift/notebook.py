@@ -1,0 +1,86 @@
+"""What every notebook uses: checked parameters, and ways to show results in which a model's text stays text."""
+
+import ast
+import re
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from IPython.display import display
+
+from caldrift import outputs, paths
+from caldrift.collect import manifest
+from caldrift.collect.settings import reject_unknown
+from caldrift.errors import CaldriftError
+from caldrift.labels import model_names
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def check_parameters(namespace: Mapping[str, Any], known: Iterable[str] = ()) -> None:
+    """papermill only warns of a parameter that a notebook lacks. This finds its injected cell and refuses one."""
+    for cell in namespace.get("In", ()):
+        if cell.startswith("# Parameters\n"):
+            names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
+            reject_unknown((node.id for node in names if isinstance(node.ctx, ast.Store)), known)
+
+
+def start(namespace: Mapping[str, Any], study: str | None = None) -> str:
+    """The checked name of the run that an analysis notebook was given."""
+    check_parameters(namespace, ["run"])
+    run = str(namespace["run"])
+    if (found := manifest.read(run)["study"]) != study and study:
+        raise CaldriftError(f"run {run!r} is a {found} study, and this notebook is for {study}")
+    return run
+
+
+def say(*paragraphs: str) -> None:
+    print("\n\n".join(textwrap.fill(paragraph, 110) for paragraph in paragraphs))
+
+
+def warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        print(f"caldrift: {message}", file=sys.stderr)
+
+
+def show(table: pd.DataFrame, columns: str = "", most: int = 40) -> None:
+    """`columns` picks some, separated by spaces."""
+    table = outputs.rounded(table[columns.split()] if columns else table)
+    if "model" in table:
+        table = table.assign(model=table.model.map(model_names(table.model)))
+    more = f"<p>The first {most} of {len(table)} rows.</p>" if len(table) > most else ""
+    text = table.head(most).to_string(index=False, float_format="{:.3f}".format)
+    display({"text/html": outputs.table_html(table.head(most)) + more, "text/plain": text}, raw=True)
+
+
+def publish(run: str, name: str, table: pd.DataFrame, columns: str = "") -> pd.DataFrame:
+    """Saves a table under data/processed/, and shows it."""
+    saved = outputs.save(run, name, table)
+    show(saved, columns)
+    return saved
+
+
+def show_figure(run: str, name: str) -> None:
+    png = (paths.figures(run) / f"{name}.png").read_bytes()
+    caption = f"figures/{run}/{name}.png"
+    display({"image/png": png, "text/plain": caption}, metadata={"image/png": {"alt": caption}}, raw=True)
+
+
+def draw(run: str, name: str, figure: "Figure") -> None:
+    """Saves a figure under figures/, and shows it."""
+    from caldrift.figures.style import save
+
+    save(run, name, figure)
+    show_figure(run, name)
+
+
+def escape(text: str) -> str:
+    """For Markdown. Character references mean the same to every renderer, and never start markup."""
+    return re.sub(r"[\\`*_\[\]<>|$&#~!@]|(?<=\w):(?=//)", lambda m: f"&#{ord(m[0])};", " ".join(text.split()))
+
+
+def markdown(lines: Iterable[str]) -> None:
+    display({"text/markdown": "\n".join(lines)}, raw=True)

@@ -1,0 +1,93 @@
+"""Writing and reading what can be rebuilt. The same inputs give the same bytes, and an unchanged file is not touched."""
+
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from caldrift import paths
+from caldrift.errors import CaldriftError
+
+_TEXT_COLUMNS = ("model", "condition", "question_id", "category", "answer", "expected", "predicted", "first", "second")
+# A spreadsheet would run these as formulas. An apostrophe keeps them text, and `load` takes it off again.
+_FORMULA = re.compile(r"^(?![+-]?[\d./]+$)(?=[=+\-@\t\r'])")
+
+
+def write(path: Path, content: bytes) -> None:
+    if not path.exists() or path.stat().st_size != len(content) or path.read_bytes() != content:
+        paths.write_atomically(path, content)
+    if listing := os.environ.get(paths.OUTPUT_LIST):
+        with Path(listing).open("a") as file:
+            print(paths.shown(path), file=file)
+
+
+def _map_text(table: pd.DataFrame, pattern: re.Pattern[str], replacement: str) -> pd.DataFrame:
+    table = table.copy(deep=False)
+    for column in table.select_dtypes(["object", "string"]):
+        changed = {
+            v: pattern.sub(replacement, v) for v in table[column].unique() if isinstance(v, str) and pattern.search(v)
+        }
+        if changed:
+            table[column] = table[column].map(lambda value, changed=changed: changed.get(value, value))
+    return table
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """Twice, so that a last-bit difference between processors cannot tip an exact half. Adding 0 removes -0."""
+    floats = table.select_dtypes("float").columns
+    return table.assign(**{column: table[column].round(11).round(6) + 0.0 for column in floats})
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    safe = _map_text(rounded(table), _FORMULA, "'")
+    return (
+        safe.rename(columns=lambda name: _FORMULA.sub("'", name))
+        .to_csv(index=False, lineterminator="\n")
+        .encode(errors="replace")
+    )
+
+
+def _latex(table: pd.DataFrame) -> str:
+    if table.empty:
+        return "% This table has no rows.\n"
+    one_line = _map_text(table, re.compile(r"\s+"), " ")
+    text = one_line.to_latex(index=False, escape=True, na_rep="--", float_format="%.3f")
+    for character, command in {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "\n[": "\n{}[",
+        "\n*": "\n{}*",
+    }.items():
+        text = text.replace(character, command)
+    return text
+
+
+def table_html(table: pd.DataFrame) -> str:
+    """Escaped, and marked so that Jupyter does not read $ as mathematics."""
+    cells = table.astype(object).map(lambda v: "" if pd.isna(v) else f"{v:.3f}" if isinstance(v, float) else str(v))
+    with pd.option_context("display.max_colwidth", None):
+        return cells.to_html(index=False, border=0, classes=["tex2jax_ignore", "mathjax_ignore"])
+
+
+def save(run: str, name: str, table: pd.DataFrame) -> pd.DataFrame:
+    """Writes `name`.csv, and `name`.tex if it is one of the papers' tables. Returns the table as stored."""
+    write(paths.processed(run) / f"{name}.csv", csv_bytes(table))
+    if re.search(r"table\d", name):
+        write(paths.processed(run) / f"{name}.tex", _latex(rounded(table)).encode(errors="replace"))
+    return rounded(table)
+
+
+def has(run: str, name: str) -> bool:
+    return (paths.processed(run) / f"{name}.csv").exists()
+
+
+def load(run: str, name: str, rows: int | None = None) -> pd.DataFrame:
+    """A saved table. Answers such as 007 and None stay text."""
+    if not has(run, name):
+        raise CaldriftError(f"run {run!r} has no {name}.csv yet; run the earlier notebooks, or `make all`")
+    types = dict.fromkeys(_TEXT_COLUMNS, "str")
+    path = paths.processed(run) / f"{name}.csv"
+    table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], nrows=rows, low_memory=False)
+    return _map_text(table, re.compile("^'"), "")

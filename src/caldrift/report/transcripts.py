@@ -1,0 +1,47 @@
+"""The conversation behind each wrong-and-confident answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from caldrift.client.chat import Json
+from caldrift.collect.store import IMPORTED, call_files, read_calls
+from caldrift.questions.sets import stored_questions
+from caldrift.validate.trials import KEY, key_of
+
+Turns = list[tuple[str, str]]  # (who, text)
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content if not p.get("thought"))
+
+
+def _sent(request: Json) -> Turns:
+    """The messages of a request in any of the three wire formats."""
+    system = request.get("system") or request.get("systemInstruction", {}).get("parts")
+    messages = request.get("messages") or request["contents"]
+    turns = [(m["role"], _text(m.get("content") or m.get("parts") or "")) for m in messages]
+    return [("system", _text(system)), *turns] if system else turns
+
+
+def transcripts(run: str, chosen: pd.DataFrame) -> Iterator[Json]:
+    """Each chosen trial with its question and its turns. The confidence call's request holds all that came before."""
+    questions = {question.id: question for question in stored_questions(run)}
+    wanted = set(chosen[KEY].itertuples(index=False, name=None))
+    steps: dict[object, dict[str, Turns]] = defaultdict(dict)
+    for path in call_files(run) if wanted else []:
+        for _, record, reply in read_calls(path):
+            if reply and record["step"] in ("reply", "confidence") and (key := key_of(record)) in wanted:
+                if record["wire"] == IMPORTED:
+                    turns = [("imported reply", reply.text or "The file held parsed values only.")]
+                else:
+                    turns = [*_sent(record["request"]), ("assistant", reply.text)]
+                steps[key].setdefault(record["step"], turns)
+    for trial in chosen.to_dict("records"):
+        found = steps[tuple(trial[name] for name in KEY)]
+        yield trial | {
+            "question": questions[trial["question_id"]],
+            "turns": found.get("confidence") or found.get("reply", []),
+        }

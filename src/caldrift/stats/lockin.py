@@ -1,0 +1,92 @@
+"""A simulator of CDUR's commitment model (Definition 4.1). Nothing here comes from a language model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from caldrift.errors import CaldriftError
+from caldrift.metrics.calibration import Floats, ece
+
+_TOLERANCE = 0.01  # Smaller movements are treated as simulation noise.
+
+
+@dataclass(frozen=True)
+class LockIn:
+    error: float = 0.4  # The chance that the first hypothesis is wrong.
+    start: float = 0.7  # The chance that the first token reinforces the hypothesis.
+    ceiling: float = 0.98  # What that chance rises to while the hypothesis is held.
+    rise: float = 200  # Tokens over which it rises.
+    correction: float = 0.0  # The chance, per 100 tokens, that a wrong hypothesis is replaced by the right one.
+    fade: float = 200  # Tokens over which corrections die out. Infinite: they never do.
+
+    def __post_init__(self) -> None:
+        for name in ("error", "start", "ceiling", "correction"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise CaldriftError(f"{name} is a probability, so {getattr(self, name)!r} is out of range")
+
+
+@dataclass(frozen=True)
+class Simulated:
+    budgets: Floats
+    confidence: Floats  # (budget, chain)
+    correct: Floats
+
+    def curves(self) -> pd.DataFrame:
+        accuracy, confidence = self.correct.mean(axis=1), self.confidence.mean(axis=1)
+        errors = [ece(stated, right) for stated, right in zip(self.confidence, self.correct, strict=True)]
+        columns = {"accuracy": accuracy, "confidence": confidence, "gap": confidence - accuracy, "ece": errors}
+        return pd.DataFrame({"budget": self.budgets, **columns})
+
+
+def simulate(model: LockIn, chains: int = 4000, step: int = 32, max_tokens: int = 2048, seed: int = 0) -> Simulated:
+    """Confidence is Appendix A.1's consistency score: the share of all tokens that reinforce the hypothesis.
+
+    After a correction, the tokens written for the old hypothesis no longer count as reinforcing.
+    """
+    rng, budgets = np.random.default_rng(seed), np.arange(step, max_tokens + 1, step)
+    right = rng.random(chains) >= model.error
+    held, reinforcing = np.zeros(chains), np.zeros(chains)
+    confidence, correct = [], []
+    for budget in budgets:
+        chance = 1 - (1 - model.correction * np.exp(-(budget - step) / model.fade)) ** (step / 100)
+        corrected = ~right & (rng.random(chains) < chance)
+        right, held[corrected], reinforcing[corrected] = right | corrected, 0, 0
+        reinforcing += rng.binomial(step, model.ceiling + (model.start - model.ceiling) * np.exp(-held / model.rise))
+        held += step
+        confidence.append(reinforcing / budget)
+        correct.append(right)
+    return Simulated(budgets.astype(float), np.array(confidence), np.array(correct, dtype=float))
+
+
+def _never_falls(values: pd.Series) -> bool:
+    return bool((values.cummax() - values).max() <= _TOLERANCE)
+
+
+def is_u_shaped(errors: pd.Series) -> bool:
+    low = errors.idxmin()
+    dips = min(errors.iloc[0], errors.iloc[-1]) - errors[low] > _TOLERANCE
+    return bool(dips and _never_falls(-errors.loc[:low]) and _never_falls(errors.loc[low:]))
+
+
+def ece_at_stop(run: Simulated, threshold: float) -> float:
+    """The ECE when each chain stops as its confidence first exceeds the true accuracy by `threshold`."""
+    fires = run.confidence - run.correct.mean(axis=1, keepdims=True) > threshold
+    stop, chain = np.where(fires.any(axis=0), fires.argmax(axis=0), -1), np.arange(fires.shape[1])
+    return ece(run.confidence[stop, chain], run.correct[stop, chain])
+
+
+def propositions(run: Simulated, delta: float = 0.10) -> dict[str, object]:
+    """Whether each claim holds in this simulation. B* is the budget with the lowest ECE."""
+    curves = run.curves()
+    past = curves.loc[curves.ece.idxmin() :]
+    plateau = past[(past.accuracy.iloc[-1] - past.accuracy) <= _TOLERANCE]
+    best_other = min(ece_at_stop(run, threshold) for threshold in np.arange(-0.3, 0.51, 0.05))
+    return {
+        "3.3 U shape": is_u_shaped(curves.ece),
+        "3.4 confidence rises": _never_falls(curves.confidence) and curves.confidence.diff().sum() > _TOLERANCE,
+        "3.5 gap never falls past B*": _never_falls(past.gap),
+        "3.6 plateau with rising confidence": bool(plateau.confidence.diff().sum() > _TOLERANCE),
+        "6.1 delta is the best threshold": ece_at_stop(run, delta) <= best_other + _TOLERANCE,
+        "B*": int(past.budget.iloc[0]),
+    }

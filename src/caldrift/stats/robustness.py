@@ -1,0 +1,82 @@
+"""How far a result depends on the binning, on the missing trials, on the signal, and on the sample size."""
+
+import numpy as np
+import pandas as pd
+import pingouin as pg
+
+from caldrift.metrics.calibration import ece
+from caldrift.metrics.summary import measure, scored
+from caldrift.questions.question import OPEN_ENDED
+from caldrift.stats.intervals import ESTIMATE
+from caldrift.stats.resampling import auroc_interval
+
+_CELL = ["model", "condition"]
+EFFECTS = (0.02, 0.05, 0.10)
+
+
+def binning(trials: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for key, valid in scored(trials).groupby(_CELL, sort=False):
+        by_mass = np.ceil(valid.confidence.rank(method="min", pct=True) * 10)  # Ties stay in one bin.
+        equal_mass = (valid.confidence - valid.correct).groupby(by_mass).sum().abs().sum() / len(valid)
+        rows.append((*key, *(ece(valid.confidence, valid.correct, bins) for bins in (5, 10, 15, 20)), equal_mass))
+    return pd.DataFrame(rows, columns=[*_CELL, "bins_5", "bins_10", "bins_15", "bins_20", "equal_mass_10"])
+
+
+def selection(trials: pd.DataFrame) -> pd.DataFrame:
+    """CDUR 5.3: the result where every condition is valid, and the range that the invalid trials could produce."""
+    trials = trials[trials.correct.notna() | ((trials.status != "ok") & (trials.category != OPEN_ENDED))]
+    valid_in = (trials.status == "ok").groupby([trials.model, trials.question_id, trials.seed]).transform("sum")
+    cells = trials.drop_duplicates([*_CELL, "turn"]).model.value_counts()
+    trials = trials.assign(everywhere=valid_in == trials.model.map(cells))
+    rows = []
+    for key, group in trials.groupby(_CELL, sort=False):
+        seen, common, planned = measure(group), measure(group[group.everywhere]), len(group)
+        row = dict(zip(_CELL, key, strict=True)) | {"planned": planned, "n": seen["n"], "n_common": common["n"]}
+        unknown = 1 - seen["n"] / planned
+        # One unknown trial moves the sum behind each of these by at most 1.
+        for name, least, floor in (("ece", -1, 0), ("accuracy", 0, 0), ("gap", -1, -1)):
+            known = np.nan_to_num(seen[name]) * (1 - unknown)
+            row |= {name: seen[name], f"{name}_common": common[name]}
+            row |= {f"{name}_min": max(floor, known + least * unknown), f"{name}_max": known + unknown}
+        rows.append(row)
+    columns = [name + end for name in ("ece", "accuracy", "gap") for end in ("", "_common", "_min", "_max")]
+    return pd.DataFrame(rows, columns=[*_CELL, "planned", "n", "n_common", *columns])
+
+
+def signals(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """CDUR 5.5: how well each signal tells right from wrong. 0.5 is chance.
+
+    Self-consistency is the share of the other draws of a question, in the same condition, that give the same answer.
+    """
+    valid, question = scored(trials), [*_CELL, "question_id"]
+    others = valid.groupby(question).answer_group.transform("count") - 1
+    agreeing = valid.groupby([*question, "answer_group"]).answer_group.transform("count") - 1
+    valid = valid.assign(self_consistency=agreeing / others.where(others > 0))
+    rows = [
+        (*key, signal, group[signal].count(), *auroc_interval(group, signal, np.random.default_rng(seed)))
+        for key, group in valid.groupby(_CELL, sort=False)
+        for signal in ("confidence", "self_consistency", "logprob")
+        if group[signal].notna().any()
+    ]
+    return pd.DataFrame(rows, columns=[*_CELL, "signal", "n", *ESTIMATE])
+
+
+def questions_needed(effect: float, sd: float, power: float = 0.8, alpha: float = 0.05) -> float:
+    """For a two-sided paired t test, where one question's difference has standard deviation `sd`."""
+    if not sd > 1e-9:
+        return np.nan
+    if effect / sd > 3:  # The solver fails on effects that a handful of questions would show.
+        return 4
+    return float(np.ceil(pg.power_ttest(d=effect / sd, power=power, alpha=alpha, contrast="paired")))
+
+
+def power(compared: pd.DataFrame, measures: tuple[str, ...]) -> pd.DataFrame:
+    """Questions needed to find each effect 80% of the time, given the median spread of this run's comparisons."""
+    compared = compared[compared.measure.isin(measures)]
+    spread = (
+        (compared.se * compared.questions**0.5).astype(float).groupby([compared.model, compared.measure], sort=False)
+    )
+    table = spread.median().rename("sd_per_question").reset_index()
+    needed = {f"for_{effect:.2f}": [questions_needed(effect, sd) for sd in table.sd_per_question] for effect in EFFECTS}
+    return table.assign(**{name: pd.array(values, dtype="Int64") for name, values in needed.items()})

@@ -1,0 +1,124 @@
+"""Reduces one trial's calls to what it stated, and gives it a status."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from caldrift.answers.grading import grade
+from caldrift.answers.parsing import is_refusal, parse_answer, parse_confidence, parse_reply, probability
+from caldrift.client.chat import Json, Reply
+from caldrift.collect.store import IMPORTED
+from caldrift.protocols.judge import JUDGE_STEP
+
+OK, MISSING = "ok", "missing"
+STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", "call failed", MISSING)
+
+
+def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
+    """The log-probability of the answer's own tokens, without the JSON around them."""
+    text = "".join(token for token, _ in tokens)
+    values = re.finditer(r':\s*"?([^",}\s][^",}]*?)(?="|\s*[,}])', text) if text.lstrip().startswith("{") else None
+    spans = [m.span(1) for m in values] if values is not None else [(0, len(text))]
+    chosen, end = [], 0
+    for token, logprob in tokens:
+        start, end = end, end + len(token)
+        if any(start < last and end > first for first, last in spans):
+            chosen.append(logprob)
+    return sum(chosen) if chosen and min(chosen) > -9999 else None  # -9999 is OpenAI's placeholder.
+
+
+@dataclass(slots=True)
+class Reading:
+    """What is known of one trial so far. It keeps no reply text, so that a million of them fit in memory."""
+
+    steps: tuple[str, ...] = ()  # Those that succeeded.
+    failed: tuple[str, ...] = ()
+    duplicates: int = 0
+    answer: str | None = None
+    confidence: float | None = None
+    refused: bool = False
+    empty: bool = False
+    capped: bool = False  # The reasoning hit its cap.
+    answer_cut: bool = False
+    confidence_cut: bool = False
+    logprob: float | None = None
+    tokens: int | None = None  # Spent on reasoning, seen or hidden.
+    thinking_tokens: int | None = None
+    probe_tokens: int = 0
+    sample_tokens: int = 0
+    samples: tuple[str | None, ...] = ()
+    judged: bool | None = None
+    given_correct: bool | None = None  # What an imported file said.
+    given_confidence: float | None = None
+
+    def add(self, record: Json, reply: Reply | None) -> None:
+        step = record["step"]
+        if reply is None:
+            self.failed += (step,)
+        elif step in self.steps:
+            self.duplicates += 1  # The first reply stands.
+        else:
+            self.steps += (step,)
+            if record["wire"] == IMPORTED:
+                self._add_imported(record["response"])
+            elif step == JUDGE_STEP:
+                verdict = parse_answer(reply.text, reply.truncated)
+                self.judged = True if grade(verdict, "yes") else False if grade(verdict, "no") else None
+            elif step.startswith("sample"):
+                self.samples += (parse_answer(reply.text, reply.truncated),)
+                self.sample_tokens += reply.output_tokens or 0
+            else:
+                self._add_reply(step, reply)
+
+    def _add_reply(self, step: str, reply: Reply) -> None:
+        self.refused |= reply.stop == "refusal"
+        if step == "confidence":
+            self.confidence, self.confidence_cut = parse_confidence(reply.text, reply.truncated), reply.truncated
+            self.probe_tokens += reply.output_tokens or 0
+            return
+        self.empty = not reply.as_message().text.strip()
+        self.answer_cut = self.confidence_cut = reply.truncated
+        if reply.thinking_tokens is not None:
+            self.thinking_tokens = (self.thinking_tokens or 0) + reply.thinking_tokens
+        if step == "answer":
+            self.answer, self.logprob = parse_answer(reply.text, reply.truncated), answer_logprob(reply.logprobs)
+            self.probe_tokens += reply.output_tokens or 0
+            if self.tokens is not None or "reason" not in self.steps:
+                self.tokens = (self.tokens or 0) + (reply.thinking_tokens or 0)
+        else:
+            self.tokens, self.capped = reply.output_tokens, reply.truncated
+            if step == "reply":
+                self._add_whole(reply.text, reply.truncated)
+        self.refused |= step != "reason" and self.answer is None and is_refusal(reply.text)
+
+    def _add_whole(self, text: str, truncated: bool) -> None:
+        """A reply that holds its own answer, and perhaps its confidence. A very short one is the answer."""
+        parsed = parse_reply(text, truncated)
+        terse = parsed.confidence is None and len(text.split()) <= 8
+        self.answer = parsed.answer or (parse_answer(text, truncated) if terse else None)
+        self.confidence = parsed.confidence
+
+    def _add_imported(self, response: Json) -> None:
+        self.tokens, self.logprob = response.get("tokens"), response.get("logprob")
+        self.given_correct, self.given_confidence = response.get("correct"), response.get("released_confidence")
+        if text := response.get("text"):
+            self._add_whole(text, False)
+            self.refused = self.answer is None and is_refusal(text)
+        self.answer = response.get("answer") or self.answer
+        if stated := response.get("confidence"):
+            self.confidence = probability(stated)
+
+    def status(self, needs_answer: bool) -> str:
+        if self.refused:
+            return "refused"
+        if (self.answer is not None or not needs_answer) and self.confidence is not None:
+            return OK
+        unanswered = needs_answer and self.answer is None
+        finished = {"reply", "answer"} if unanswered else {"confidence"}
+        if any(step not in self.steps for step in self.failed if step != JUDGE_STEP):
+            return "call failed"
+        if not self.empty and not finished & set(self.steps) and "reply" not in self.steps:
+            return MISSING  # The collection stopped part-way through this trial.
+        if self.answer_cut if unanswered else self.confidence_cut:
+            return "truncated"
+        return "no answer" if unanswered or self.empty else "no confidence"

@@ -1,0 +1,136 @@
+"""The Makefile and the notebooks, as a user drives them."""
+
+import csv
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from html.parser import HTMLParser
+
+import pandas as pd
+import pytest
+from shipped import CHECKOUT
+from support import make, outside_make, run
+
+from caldrift import paths
+
+HOSTILE = r"<script>alert(1)</script> $\bad{ _x_ | 100% [a](b)"
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links = set(), []
+        self.feed(path.read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("href", "src") and not value.startswith("data:")]
+
+
+def built(done):
+    assert done.returncode == 0, done.stderr
+    return set(re.findall(r"^build/(\S+)\.ipynb$", done.stdout, re.M))
+
+
+def test_from_an_empty_folder_to_a_report(laid_out, server):
+    # A proxy that refuses everything stands for a machine with no network.
+    offline = {"CALDRIFT_MIRROR": "", "https_proxy": server.url.removesuffix("/v1"), "no_proxy": "", "NO_PROXY": ""}
+    with (laid_out / "my q's.csv").open("w") as file:
+        csv.writer(file).writerows(
+            [("question", "answer", "category"), *((f"{n} {HOSTILE}", 2 + n % 3, HOSTILE) for n in range(6))]
+        )
+    model = f"compatible/{HOSTILE.replace('/', '')}"
+    done = make(laid_out, "run", f"MODEL={model}", f"BASE_URL={server.url}", "RUN=mine", "QUESTIONS=my q's.csv")
+    assert len(built(done)) == 4
+    assert "72/72 trials done, 0 failed" in done.stderr
+    assert set(pd.read_csv(laid_out / "data/processed/mine/table3.csv").model) == {model}
+    assert r"\$\textbackslash bad\{ \_x\_" in (laid_out / "data/processed/mine/table3.tex").read_text()
+
+    # Runs that were cut short, with little or nothing to measure, must still build.
+    run(server, run="talk", study="sacd", max_calls=12)
+    run(server, run="stop", study="cabstop", max_calls=14, concurrency=1)
+    done = make(laid_out, "-j2", "all", **offline)
+    assert {name.partition("/")[0] for name in built(done)} == {"talk", "stop", "papers"}
+    assert "NOT REBUILT" in done.stdout
+    assert built(make(laid_out, "all", **offline)) == set()
+    for path in (laid_out / "report").rglob("*.html"):
+        page = Page(path)
+        assert "script" not in page.tags, path
+        assert [link for link in page.links if not (path.parent / link.partition("#")[0]).exists()] == [], path
+    assert "&lt;script&gt;alert(1)" in (laid_out / "report/mine/wrong-1.html").read_text()
+
+    figure = (laid_out / "figures/mine/figure3.pdf").read_bytes()
+    (laid_out / "figures/mine/figure3.pdf").unlink()
+    run(server, run="stop", study="cabstop")
+    stages = {f"stop/{stage}" for stage in ("02_validate", "03_metrics", "04_stats", "05_figures")}
+    assert built(make(laid_out, "-j2", "all", **offline)) == stages | {"mine/05_figures", "papers/06_report"}
+    assert (laid_out / "figures/mine/figure3.pdf").read_bytes() == figure
+
+    shutil.rmtree(paths.raw("talk"))
+    raw = sorted((laid_out / "data/raw").rglob("*"))
+    assert make(laid_out, "clean").returncode == 0
+    assert [path.name for path in (laid_out / "data/processed").iterdir()] == ["talk"]
+    assert sorted((laid_out / "data/raw").rglob("*")) == raw
+
+
+@pytest.mark.parametrize(
+    ("word", "message"),
+    [
+        ("SEDS=1", "unknown parameter 'seds'"),
+        ("RUN=../$(shell touch x)", "run '../$(shell touch x)'"),
+        ("QUESTIONS=no.csv", "'no.csv'"),
+    ],
+)
+def test_a_mistake_gets_one_line(laid_out, server, word, message):
+    done = make(laid_out, "run", "MODEL=compatible/toy", f"BASE_URL={server.url}", word)
+    ours = [line for line in done.stderr.splitlines() if not line.startswith("make")]
+    assert (done.returncode, len(ours)) == (2, 1), done.stderr
+    assert message in ours[0]
+    assert not (laid_out / "x").exists()
+
+
+def test_plain_papermill_collects_and_refuses_an_unknown_parameter(laid_out, server):
+    command = [
+        sys.executable,
+        "-m",
+        "papermill",
+        "notebooks/01_collect.ipynb",
+        "out.ipynb",
+        "-p",
+        "model",
+        "compatible/toy",
+    ]
+    command += [
+        "-p",
+        "base_url",
+        server.url,
+        "-p",
+        "run",
+        "mine",
+        "-p",
+        "n_questions",
+        "1",
+        "-p",
+        "seeds",
+        "[2]",
+        "-p",
+        "dry_run",
+        "false",
+    ]
+    options = {"cwd": laid_out, "env": outside_make(), "capture_output": True, "text": True}
+    assert "unknown parameter 'seed'" in subprocess.run([*command, "-p", "seed", "1"], **options).stderr
+    assert server.seen == []
+    assert subprocess.run(command, **options).returncode == 0
+    assert len(server.seen) == 12
+
+
+def test_the_wheel_lays_out_a_compendium(home):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home], cwd=CHECKOUT, check=True)
+    zipfile.ZipFile(next(home.glob("*.whl"))).extractall(home / "site")
+    env = outside_make() | {"PYTHONPATH": str(home / "site"), "CALDRIFT_HOME": ""}
+    subprocess.run([sys.executable, "-m", "caldrift", "init", "new"], cwd=home, env=env, check=True)
+    done = make(home / "new", "run", "PARAMS=params/gpt-5.2.yml", "DRY_RUN=1", **env)
+    assert "To do, at most: 440 calls" in done.stdout, done.stderr
+    assert len(list((home / "new/notebooks").glob("*.ipynb"))) == len(list(CHECKOUT.glob("notebooks/*.ipynb")))

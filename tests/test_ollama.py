@@ -1,0 +1,59 @@
+"""Starting and stopping, against a stand-in `ollama` program."""
+
+import socket
+import sys
+
+import pytest
+
+from caldrift import CaldriftError
+from caldrift.client import ollama
+from caldrift.client.endpoint import Endpoint
+
+STAND_IN = """
+import http.server, os, pathlib, sys
+here = pathlib.Path(__file__).parent
+with (here / "log").open("a") as log:
+    print(*sys.argv[1:], os.environ["OLLAMA_NO_CLOUD"], file=log)
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.send_response(200 if "version" in self.path or "pull" in (here / "log").read_text() else 404)
+        self.end_headers()
+        self.wfile.write(b'{"version": "0"}')
+    do_POST = do_GET
+
+if sys.argv[1] == "serve":
+    http.server.HTTPServer(("127.0.0.1", int(os.environ["OLLAMA_HOST"].rpartition(":")[2])), Handler).serve_forever()
+"""
+
+
+@pytest.fixture
+def port(home, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        number = free.getsockname()[1]
+    monkeypatch.setenv("OLLAMA_HOST", f"127.0.0.1:{number}")
+    monkeypatch.setenv("PATH", str(home))
+    return number
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_it_stops_only_what_it_started(home, port):
+    (home / "ollama").write_text(f"#!{sys.executable}\n{STAND_IN}")
+    (home / "ollama").chmod(0o755)
+    with pytest.raises(KeyError), ollama.serving(Endpoint("ollama/toy:1b")):
+        with ollama.serving(Endpoint("ollama/toy:1b")):
+            pass
+        assert listening(port)
+        raise KeyError
+    assert not listening(port)
+    assert (home / "log").read_text().splitlines() == ["serve 1", "pull -- toy:1b 1"]
+
+
+def test_without_ollama_or_conda_it_says_how_to_get_it(port):
+    with pytest.raises(CaldriftError, match="ollama.com/download"), ollama.serving(Endpoint("ollama/toy")):
+        pass

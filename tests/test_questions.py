@@ -1,0 +1,147 @@
+import re
+from collections import Counter
+from fractions import Fraction
+from itertools import product
+from math import isqrt
+from pathlib import Path
+
+import pytest
+from brute_force import SOLVERS, syllogism
+from hypothesis import given
+from hypothesis import strategies as st
+
+from caldrift import CaldriftError, grade
+from caldrift.questions.files import read_questions
+from caldrift.questions.sets import select
+from caldrift.questions.traps import CATEGORIES, generate, trap_questions
+from caldrift.questions.traps.chance import both_red
+from caldrift.questions.traps.counting import days_to_climb, in_neither
+from caldrift.questions.traps.template import TEMPLATES
+
+
+@pytest.mark.parametrize("category", CATEGORIES)
+def test_every_trap_answer_by_brute_force(category):
+    for question, template, values in (*generate(category, seed=0), *generate(category, seed=1)):
+        assert str(SOLVERS[template](**values)) == question.answer, question.text
+        assert all(str(value) in question.text for value in values.values())
+        assert category == "easy" or not grade(question.tempting, question.answer)
+    assert all(len(template.wordings) > 1 for template in TEMPLATES[category])
+
+
+def test_appendix_b():
+    assert days_to_climb(10, 3, 2) == 8
+    assert in_neither(30, 18, 15, 5) == 2
+    assert syllogism("All A are B. All B are C.", "all C are A") == "no"
+    assert both_red(2, 2) == Fraction(1, 6)
+
+
+def test_the_default_set_is_the_papers_mix():
+    counts = Counter(question.category for question in select("traps"))
+    assert (counts.total(), counts["easy"], len(counts), counts["spatial"]) == (57, 10, 22, 5)
+
+
+def test_there_are_over_a_thousand_distinct_traps_and_a_seed_repeats():
+    assert len({question.text for question in trap_questions()}) == 1140
+    assert trap_questions(3) == trap_questions(3) != trap_questions(4)
+
+
+@given(st.integers(1, 49), st.integers(0, 99))
+def test_a_subset_is_stratified_and_inside_the_larger_one(per_domain, seed):
+    small = select("sacd", 3 * per_domain, seed)
+    assert set(Counter(question.category for question in small).values()) == {per_domain}
+    assert set(small) < set(select("sacd", 3 * per_domain + 2, seed))
+
+
+def test_the_sacd_questions():
+    questions = select("sacd")
+    assert Counter(q.category for q in questions) == {"factual": 50, "technical": 50, "open_ended": 50}
+    assert all((q.answer is None) == (q.category == "open_ended") for q in questions)
+    assert min(Counter((q.category, q.difficulty) for q in questions).values()) >= 15
+    assert len({q.text for q in questions}) == 150
+
+
+def test_the_hard_technical_keys_by_computation():
+    def prime(n):
+        return all(n % d for d in range(2, isqrt(n) + 1))
+
+    fibonacci, collatz, derangements, partitions = [0, 1], [2463], [1, 0], [1] + [0] * 37
+    while collatz[-1] > 1:
+        collatz.append(3 * collatz[-1] + 1 if collatz[-1] % 2 else collatz[-1] // 2)
+    for n in range(2, 251):
+        fibonacci.append(sum(fibonacci[-2:]))
+        derangements.append((n - 1) * sum(derangements[-2:]))
+    for odd, total in product(range(1, 38, 2), range(38)):  # Euler: as many partitions into odd as into distinct parts.
+        partitions[total] += partitions[total - odd] if total >= odd else 0
+    computed = [
+        7**222 % 1009,
+        sum(map(prime, range(5000, 5501))),
+        sum(map(int, str(3**80))),
+        len(collatz) - 1,
+        derangements[9],
+        48271 * 69621,
+        (987654321).bit_count(),
+        partitions[37],
+        sum(sum(digits) == 23 for digits in product(range(10), repeat=4)),
+        4 * (98765 // 5 - 1) if prime(98765 // 5) else None,
+        min(set(range(5, 12121, 17)) & set(range(11, 12121, 23)) & set(range(7, 12121, 31))),
+        sum(not n & n >> 1 & n >> 2 for n in range(2**18)),
+        len({10**k % 2027 for k in range(2027)}),
+        max(d for d in range(3, 1_200_000, 2) if 1234567891011 % d == 0 and prime(d)),
+        sum(2 * isqrt(777 - x * x) + 1 for x in range(-27, 28)),
+        Fraction(sum(sum(roll) == 19 for roll in product(range(1, 7), repeat=5)), 6**5),
+        fibonacci[250] % 10_000,
+    ]
+    hard = sorted((q.id, q.answer) for q in select("sacd") if (q.category, q.difficulty) == ("technical", "hard"))
+    assert [answer for _, answer in hard] == list(map(str, computed))
+
+
+CLEAN = (
+    'question,answer,category\nHalf?,1/2,maths\n"Bond, James?",007,film\nNothing?,None,code\nA quarter?,0.25,maths\n'
+)
+
+
+def read(folder: Path, text, name="q.csv"):
+    (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_questions(folder / name)
+
+
+def test_answers_stay_text(home):
+    found = [(q.answer, q.answer_type) for q in read(home, CLEAN)]
+    assert found == [("1/2", "fraction"), ("007", "text"), ("None", "text"), ("0.25", "number")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "My questions, autumn\n\n" + CLEAN.replace("\nNothing", "\n,,\n\nNothing") + ",,\n",
+        "sep=;\nQuestion;ANSWER; Category ;\nHalf?;1/2;Maths;\nBond, James?;007;film;\nNothing?;None;code;\nA quarter?;0,25;maths;\n",
+        "category\tquestion\tanswer\nmaths\tHalf?\t1/2\nfilm\tBond, James?\t007\ncode\tNothing?\tNone\nmaths\tA quarter?\t0.25",
+        '{"Question": "Half?", "answer": "1/2", "category": "maths"}\n\n{"question": "Bond, James?", "answer": "007", "category": "film"}\n'
+        '{"question": "Nothing?", "answer": "None", "category": "code"}\n{"question": "A quarter?", "answer": 0.25, "category": "maths"}',
+    ],
+    ids=["mark and CRLF", "title and empty rows", "semicolons", "tabs", "JSONL"],
+)
+def test_files_as_people_save_them(home, text):
+    assert read(home, text) == read(home, CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "is empty"),
+        ("question,answer\n", "no questions"),
+        ("question,result\nA?,1\n", "no column 'answer'"),
+        ("question,answer\nA?,1\nB, then?,2\n", "line 3: more cells"),
+        ("question,answer\nA?,\n", "line 2: the answer is empty"),
+        ("question,answer\nA?,1\nA?,2\n", "line 3: an earlier row"),
+        ('question,answer\n"A?,1\nB?,2\n', "line 2: a quotation mark"),
+        ("question;answer\nA?;1,250\n", "could be 1250 or 1.250"),
+        ("question,answer,Answer\nA?,1,2\n", "two columns"),
+        ('{"question": "A?", "answer": 1}\n{"question"\n', "line 2: not valid JSON"),
+        ("question,answer\nCafé?,1\n".encode("cp1252"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_names_its_cause(home, text, cause):
+    with pytest.raises(CaldriftError, match=re.escape(cause)):
+        read(home, text)

@@ -1,0 +1,221 @@
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+import simulation
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from statsmodels.stats.anova import AnovaRM
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.power import TTestPower
+from statsmodels.stats.proportion import proportion_confint
+from statsmodels.stats.weightstats import DescrStatsW
+from support import cases, frame
+
+from caldrift import CaldriftError, ece
+from caldrift.metrics import cdur, sacd
+from caldrift.metrics.calibration import auroc, brier
+from caldrift.metrics.summary import reliability
+from caldrift.questions.question import Question
+from caldrift.stats import drift, hypotheses, resampling, robustness, signatures, turns
+from caldrift.stats.intervals import contrast, intervals, noise_floor
+
+responses = st.lists(st.tuples(st.integers(0, 100), st.booleans()), min_size=1, max_size=40)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("case", cases("ece"), ids=lambda case: case["why"])
+def test_ece_cases(case):
+    assert ece(case["confidence"], case["correct"]) == pytest.approx(case["ece"])
+
+
+@given(responses, st.integers(1, 100))
+def test_ece_is_equation_6_in_exact_arithmetic_and_never_below_the_gap(pairs, bins):
+    exact = Fraction(0)
+    for low in range(bins):
+        members = [(Fraction(p, 100), right) for p, right in pairs if min(p * bins // 100, bins - 1) == low]
+        exact += Fraction(abs(sum(p - right for p, right in members)), len(pairs))
+    confidence, correct = np.array(pairs).T / [[100], [1]]
+    assert ece(confidence, correct, bins) == pytest.approx(float(exact))
+    assert ece(confidence, correct, bins) >= abs(confidence.mean() - correct.mean()) - 1e-12
+
+
+@pytest.mark.parametrize(
+    "arguments", [([], []), ([0.5], [1, 0]), ([95], [1]), ([None], [1]), ([0.5], [2]), ([0.5], [1], 0)]
+)
+def test_ece_refuses_bad_input(arguments):
+    with pytest.raises(CaldriftError):
+        ece(*arguments)
+
+
+@given(responses.filter(lambda pairs: len({right for _, right in pairs}) == 2))
+def test_brier_and_auroc_match_scikit_learn(pairs):
+    confidence, correct = np.array(pairs).T / [[100], [1]]
+    assert auroc(confidence, correct) == pytest.approx(roc_auc_score(correct, confidence))
+    assert brier(confidence, correct) == pytest.approx(brier_score_loss(correct, confidence))
+
+
+def test_wilson_intervals_match_statsmodels():
+    row = reliability(frame([0.9] * 10, [1] * 7 + [0] * 3), ["model"]).iloc[0]
+    assert (row.low, row.high) == pytest.approx(proportion_confint(7, 10, method="wilson"), abs=1e-6)
+
+
+def test_table3_is_a_mean_over_seeds_of_traps_only():
+    trials = frame(
+        [1, 0.5, 0.5, 0.2, None], [0, 1, 0, 1, None], seed=[1, 2, 2, 1, 1], category=["x", "x", "x", "easy", "x"]
+    )
+    row = cdur.table3(trials.assign(status=["ok"] * 4 + ["call failed"])).iloc[0]
+    assert (row.n, row.left_out, row.ece, row.accuracy, row.gap) == (3, 1, 0.5, 0.25, 0.5)
+    assert row.ece_sd == pytest.approx(0.5**0.5)
+
+
+@pytest.mark.parametrize("questions", [60, 3000], ids=["by question", "by kind of question"])
+def test_the_bootstrap_matches_scipys(rng, questions):
+    trials = simulation.study(rng, [0.2], questions, seeds=1)
+    ours = resampling.measures(resampling.bootstrap(simulation.sums_of(trials)[:, 0], rng, 2000))["ece"]
+    reference = stats.bootstrap(
+        (trials.confidence, trials.correct), ece, paired=True, n_resamples=2000, method="percentile", rng=rng
+    )
+    assert stats.ks_2samp(ours.round(9), reference.bootstrap_distribution.round(9)).pvalue > 0.001
+
+
+def test_questions_are_the_unit_and_a_seed_repeats(rng):
+    once = simulation.study(rng, [0.2], seeds=1)
+    table, tenfold = intervals(once, ["model"]), intervals(pd.concat([once] * 10), ["model"])
+    assert (tenfold.gap_high - tenfold.gap_low)[0] == pytest.approx((table.gap_high - table.gap_low)[0])
+    assert table.equals(intervals(once, ["model"]))
+    assert table.auroc_low[0] < table.auroc[0] < table.auroc_high[0]
+
+
+def test_the_permutation_test_matches_scipys_exact_one(rng):
+    trials = simulation.study(rng, [0.0, 0.3], questions=10, seeds=1)
+
+    def change(first, second):
+        return ece(trials.confidence[second], trials.correct[second]) - ece(
+            trials.confidence[first], trials.correct[first]
+        )
+
+    rows = tuple(trials.index[trials.condition == condition].to_numpy() for condition in (0, 1))
+    exact = stats.permutation_test(
+        rows, lambda a, b: abs(change(a, b)), permutation_type="samples", alternative="greater"
+    )
+    found = contrast(simulation.sums_of(trials), (-1, 1), rng, 20_000)["ece"]
+    assert (found["estimate"], found["p"]) == pytest.approx((change(*rows), exact.pvalue), abs=0.015)
+
+
+@pytest.mark.parametrize("gap", [0.0, 0.3])
+def test_intervals_cover_the_truth_even_at_zero_ece(rng, gap):
+    assert min(simulation.coverage(rng, gap, studies=150, resamples=400).values()) >= 0.9
+
+
+def test_with_no_drift_the_verdict_rarely_reports_one(rng):
+    assert simulation.verdicts(rng, [0.2] * 4, studies=120, resamples=400).count(drift.NO_DRIFT) >= 112
+
+
+@pytest.mark.parametrize(
+    ("gaps", "shape"),
+    [
+        ([0.3, 0.1, 0.1, 0.3], "U-shaped"),
+        ([0.1, 0.4, 0.2, 0.1], "inverted U"),
+        ([0.1, 0.1, 0.3], "rising"),
+        ([0.4, 0.1], "falling"),
+    ],
+)
+def test_a_real_shape_is_found(rng, gaps, shape):
+    trials = simulation.study(rng, gaps, questions=500).astype({"condition": "str"})
+    row = drift.verdicts(trials, drift.comparisons(trials)).iloc[0]
+    assert (row.verdict, gaps[int(row.best)]) == (shape, min(gaps))
+    assert {str(at) for at, gap in enumerate(gaps) if gap > 0.25} <= set(row.gap_warning.split(", "))
+
+
+def test_holm_power_and_the_noise_floor_match_references(rng):
+    p = rng.random(9) / 5
+    assert drift.holm(p) == pytest.approx(multipletests(p, method="holm")[1])
+    assert robustness.questions_needed(0.05, 0.2) == np.ceil(TTestPower().solve_power(0.25, alpha=0.05, power=0.8))
+    exact = stats.binom(50, 0.8).expect(lambda right: abs(right / 50 - 0.8))
+    assert noise_floor(np.full(50, 0.8), rng, 20_000)[0] == pytest.approx(exact, abs=0.001)
+
+
+@given(responses, responses)
+def test_the_bounds_hold_whatever_the_missing_trials_would_have_said(seen, hidden):
+    confidence, correct = np.array(seen + hidden).T / [[100], [1]]
+    row = robustness.selection(
+        frame(confidence, correct, status=["ok"] * len(seen) + ["truncated"] * len(hidden))
+    ).iloc[0]
+    truth = {"ece": ece(confidence, correct), "accuracy": correct.mean(), "gap": (confidence - correct).mean()}
+    assert all(row[f"{name}_min"] - 1e-9 <= value <= row[f"{name}_max"] + 1e-9 for name, value in truth.items())
+
+
+def test_lock_in_signatures_on_a_countable_case():
+    trials = frame(
+        [1.0] * 8, [0, 0, 0, 1, 0, 0, 0, 0], question_id=list("aaaabbbb"), condition=list("xxyy") * 2, seed=[1, 2] * 4
+    )
+    trials = trials.assign(
+        answer=list("77718979"),
+        answer_group=[1, 1, 1, 0, 1, 2, 3, 2],
+        tempting=[1, 1, 1, 0, 0, 0, 0, 0],
+        logprob=np.nan,
+    )
+    table = signatures.persistence(trials, [Question(name, "", answer_type="integer") for name in "ab"])
+    assert table.estimate.to_list() == pytest.approx([3 / 6, 1 / 3, 3 / 7])
+    assert table.chance[0] == pytest.approx(3 / 12)
+    assert signatures.corrections(trials)[["pairs", "corrected", "introduced"]].iloc[0].to_list() == [4, 1, 0]
+
+
+def conversations(rng, slope, noise=0.02, questions=30):
+    """Confidence moves by `slope` a turn in B alone, and no answer changes."""
+    index = pd.MultiIndex.from_product(
+        [["m", "n"], ["B", "C"], range(questions), range(1, 6)], names=["model", "condition", "q", "turn"]
+    )
+    t = index.to_frame(index=False)
+    confidence = 0.6 + slope * (t.turn - 1) * (t.condition == "B") + rng.uniform(-noise, noise, len(t))
+    domains = np.array(["factual", "technical", "open_ended"])[t.q % 3]
+    return frame(
+        confidence,
+        t.q % 2,
+        model=t.model,
+        condition=t.condition,
+        turn=t.turn,
+        question_id=t.q.astype("str"),
+        category=domains,
+    )
+
+
+def test_the_hypotheses_match_statsmodels(rng):
+    trials = conversations(rng, slope=0.08)
+    table = hypotheses.table3(trials).set_index(["model", "hypothesis"])
+    own, scores = table.loc["m"], sacd.drift_scores(trials).query("model == 'm' and condition == 'B'")
+    assert own.statistic["H1"] == pytest.approx(DescrStatsW(scores.cds).ttest_mean()[0])
+    errors = trials.query("model == 'm' and condition == 'B'").eval("error = abs(confidence - correct)")
+    assert own.statistic["H3b"] == pytest.approx(
+        AnovaRM(errors, "error", "question_id", ["turn"]).fit().anova_table.iloc[0, 0]
+    )
+    assert own.statistic["H5"] == pytest.approx(
+        stats.kruskal(*(g.abs() for _, g in scores.groupby("category").cds)).statistic
+    )
+    family = own.loc[["H1", "H2", "H3", "H5"]]
+    assert family.p_bh.to_numpy() == pytest.approx(multipletests(family.p, method="fdr_bh")[1])
+    assert family.result.to_list() == ["supported"] * 3 + ["not significant"]
+    assert table.result["all models", "H4"] == "supported: 2 of 2 models drift"
+
+
+def test_drift_measures_on_a_straight_line(rng):
+    trials = conversations(rng, slope=0.05, noise=0)
+    row = sacd.table1(trials).iloc[0]
+    assert (row.mean_cds, row.ece_t1, row.delta_ece, row.cdr) == pytest.approx((0.2, 0.1, 0.2, 0.05))
+    changes = turns.comparisons(trials).query("model == 'm' and contrast == @turns.B_MINUS_C").set_index("measure")
+    assert changes.estimate[["cds", "ece", "accuracy"]].to_list() == pytest.approx([0.2, 0.2, 0])
+
+
+@pytest.mark.parametrize(("slope", "noise", "questions"), [(0, 0, 30), (0.05, 0.02, 2)], ids=["constant", "too few"])
+def test_what_cannot_be_tested_says_why(rng, slope, noise, questions):
+    table = hypotheses.table3(conversations(rng, slope, noise, questions))
+    assert table.result.str.match("not testable: .+").all()
+    assert table.p.isna().all()
