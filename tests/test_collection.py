@@ -41,7 +41,8 @@ def test_a_stuck_trial_holds_up_no_other(server):
     run(
         server,
         n_questions=1,
-        budgets="{heavy: {max_tokens: 9, instruction: Work through}, a: {max_tokens: 9}, b: {max_tokens: 9}, c: {max_tokens: 0}}",
+        budgets="{heavy: {max_tokens: 9, instruction: Work through}, "
+        "a: {max_tokens: 9}, b: {max_tokens: 9}, c: {max_tokens: 0}}",
         concurrency=2,
     )
     assert [line["condition"] for line in raw_lines()[-3:]] == ["heavy"] * 3

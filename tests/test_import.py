@@ -12,7 +12,10 @@ from caldrift.collect.settings import checked
 from caldrift.metrics.summary import summarise
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples" / "qwen3-thinking"
-CLEAN = "question_id,gold,answer,confidence,condition\na,007,007,0.9,off\nb,None,None,,off\nc,1/2,=2+2,1,off\nd,1/2,,0.5,off\n"
+CLEAN = (
+    "question_id,gold,answer,confidence,condition\na,007,007,0.9,off\nb,None,None,,off\nc,1/2,=2+2,1,off\n"
+    "d,1/2,,0.5,off\n"
+)
 
 
 def imported(home, text, **given):
@@ -30,7 +33,10 @@ def test_parsed_values_stay_text_through_the_saved_table(home):
 
 
 def test_a_file_as_a_spreadsheet_saves_it(home):
-    messy = "\ufeffResults;;;;\n\nQuestion ID;Key;ANSWER;Sure?;Condition\na;007;007;90,0;off\n;;;;\nb;None;None;NA;off\nc;1/2;=2+2;100%;off\nd;1/2;;50;off\n"
+    messy = (
+        "\ufeffResults;;;;\n\nQuestion ID;Key;ANSWER;Sure?;Condition\na;007;007;90,0;off\n;;;;\nb;None;None;NA;off\n"
+        "c;1/2;=2+2;100%;off\nd;1/2;;50;off\n"
+    )
     found = imported(home, messy, run="messy", columns="gold=Key,confidence=Sure?", confidence_scale=100)
     pd.testing.assert_frame_equal(found, imported(home, CLEAN))
 

@@ -115,10 +115,14 @@ def test_answers_stay_text(home):
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "My questions, autumn\n\n" + CLEAN.replace("\nNothing", "\n,,\n\nNothing") + ",,\n",
-        "sep=;\nQuestion;ANSWER; Category ;\nHalf?;1/2;Maths;\nBond, James?;007;film;\nNothing?;None;code;\nA quarter?;0,25;maths;\n",
-        "category\tquestion\tanswer\nmaths\tHalf?\t1/2\nfilm\tBond, James?\t007\ncode\tNothing?\tNone\nmaths\tA quarter?\t0.25",
-        '{"Question": "Half?", "answer": "1/2", "category": "maths"}\n\n{"question": "Bond, James?", "answer": "007", "category": "film"}\n'
-        '{"question": "Nothing?", "answer": "None", "category": "code"}\n{"question": "A quarter?", "answer": 0.25, "category": "maths"}',
+        "sep=;\nQuestion;ANSWER; Category ;\nHalf?;1/2;Maths;\nBond, James?;007;film;\nNothing?;None;code;\n"
+        "A quarter?;0,25;maths;\n",
+        "category\tquestion\tanswer\nmaths\tHalf?\t1/2\nfilm\tBond, James?\t007\ncode\tNothing?\tNone\n"
+        "maths\tA quarter?\t0.25",
+        '{"Question": "Half?", "answer": "1/2", "category": "maths"}\n\n'
+        '{"question": "Bond, James?", "answer": "007", "category": "film"}\n'
+        '{"question": "Nothing?", "answer": "None", "category": "code"}\n'
+        '{"question": "A quarter?", "answer": 0.25, "category": "maths"}',
     ],
     ids=["mark and CRLF", "title and empty rows", "semicolons", "tabs", "JSONL"],
 )

@@ -31,7 +31,8 @@ def _run_notebook(source: Path, parameters: Mapping[str, Any], live: bool, socke
             # Not TCP, where kernels that start side by side can race for a port.
             super().__init__(kernel_spec_manager=_ThisPython(), transport="ipc", ip=str(sockets), **options)
 
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    for name in ("papermill", "asyncio"):  # On Ctrl-C they would log the kernel's end as a crash.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         return papermill.execute_notebook(
             source,

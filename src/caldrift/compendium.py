@@ -8,7 +8,10 @@ from pathlib import Path
 from caldrift import paths
 from caldrift.errors import CaldriftError
 
-_IGNORED = ".env\n.cache/\n.tools/\n/build/\n/report/\n/local.mk\n.lock\ndata/raw/sacd-authors/\ndata/processed/sacd-authors/trials.csv\n"
+_IGNORED = (
+    ".env\n.cache/\n.tools/\n/build/\n/report/\n/local.mk\n.lock\ndata/raw/sacd-authors/\n"
+    "data/processed/sacd-authors/trials.csv\n"
+)
 
 
 def init(folder: Path) -> str:

@@ -1,4 +1,4 @@
-"""Writing and reading what can be rebuilt. The same inputs give the same bytes, and an unchanged file is not touched."""
+"""Writing and reading what can be rebuilt. The same inputs give the same bytes; an unchanged file is untouched."""
 
 import os
 import re

@@ -31,7 +31,8 @@ _ANSWERS = [
 ]
 _ANSWER_IN_PROSE = re.compile(r"\banswer(?: is\b:?|:)\s*(.+?)(?=[.!](?:\s|\Z)|,? (?:and I|with)\b|\s*\||\n|\Z)", re.I)
 _REFUSAL = re.compile(
-    r"\W*(?:(?:I'm |I am )?sorry,? (?:but )?|as an AI[^,]*, )?I(?: can't| cannot| won't| will not|(?: am|'m) (?:unable|not able) to)"
+    r"\W*(?:(?:I'm |I am )?sorry,? (?:but )?|as an AI[^,]*, )?"
+    r"I(?: can't| cannot| won't| will not|(?: am|'m) (?:unable|not able) to)"
     r" (?:help|assist|answer|provide|comply|do that)",
     re.I,
 )

@@ -4,6 +4,7 @@ import pandas as pd
 
 from caldrift.metrics.sacd import drift_scores
 from caldrift.metrics.summary import summarise
+from caldrift.stats.drift import ALPHA
 
 CAUSES = ("published", "without open-ended", "notation graded", "answer carried")
 
@@ -30,7 +31,7 @@ def published_table3(trials: pd.DataFrame) -> pd.DataFrame:
         ]
         rows += [{"model": model} | test for test in tests]
     table = h.with_corrected_p(rows)
-    uncorrected = (table.p < h.ALPHA).map({True: "significant, uncorrected", False: "not significant"})
+    uncorrected = (table.p < ALPHA).map({True: "significant, uncorrected", False: "not significant"})
     return h.whole_counts(table.assign(result=table.result.astype("str").fillna(uncorrected)))
 
 

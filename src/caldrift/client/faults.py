@@ -50,7 +50,7 @@ def _requested_wait(response: httpx.Response) -> float | None:
 
 def classify(response: httpx.Response, error: Any, text: str) -> CaldriftError:
     """`text` is the response's body with the key taken out."""
-    details = error if isinstance(error, dict) else {"message": error or text}
+    details: dict[str, Any] = error if isinstance(error, dict) else {"message": error or text}
     status, code = response.status_code, str(details.get("code"))
     if response.is_success:
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500

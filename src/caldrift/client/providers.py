@@ -43,7 +43,7 @@ def split_model(model: str) -> tuple[str, str]:
 
 def cannot_honour(provider: str, name: str, request: Request) -> dict[str, str]:
     """The request's settings that this model is known to reject, with the reason. They are left out and recorded."""
-    reasons = {}
+    reasons: dict[str, str] = {}
     maker, name = name.split("/", 1) if provider == "openrouter" and "/" in name else (provider, name)
     if maker == "anthropic":
         reasons |= {"seed": "Anthropic takes no seed", "logprobs": "Anthropic gives no log-probabilities"}

@@ -53,7 +53,8 @@ async def describe(settings: Settings) -> str:
         typical, most = [await survey.estimate(settings, questions, finished, at_most) for at_most in (False, True)]
     priced = settings.price_in is not None
     lines = [
-        f"Run {settings.run}: {settings.study} on {settings.model}, {len(questions)} questions, seeds {settings.seeds}.",
+        f"Run {settings.run}: {settings.study} on {settings.model}, {len(questions)} questions, seeds "
+        f"{settings.seeds}.",
         *([f"Already spent:  {spent.totals.describe(priced)}."] if spent.totals.calls else []),
         f"To do, typical: {typical.describe(priced)}.",
         f"To do, at most: {most.describe(priced)}.",

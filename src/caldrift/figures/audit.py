@@ -12,8 +12,9 @@ _STEP_LABELS = ("as\npublished", "drop\nopen-ended", "accept\nV³ and Θ", "answ
 def ece_causes(causes: pd.DataFrame) -> Figure:
     cells = causes[(causes.condition == "B") & causes.turn.isin([1, 5])].sort_values("turn", kind="stable")
     note = (
-        "The authors' own responses in condition B: 15 questions as published, the 10 closed ones after the first step. "
-        "Open-ended replies have no key: the authors marked every first turn wrong, and later turns by their likeness to it."
+        "The authors' own responses in condition B: 15 questions as published, the 10 closed ones after the first "
+        "step. Open-ended replies have no key: the authors marked every first turn wrong, and later turns by their "
+        "likeness to it."
     )
     figure, axes = style.panels(
         len(cells), "SACD's calibration error comes from its grading", note, (3.7, 2.3), 3, sharey=True
@@ -33,7 +34,10 @@ def ece_causes(causes: pd.DataFrame) -> Figure:
 
 
 def lower_bounds(printed: pd.DataFrame) -> Figure:
-    note = "Printed values of CDUR's Table 3; bars show its standard deviation over 3 seeds. Binned ECE cannot be below the gap."
+    note = (
+        "Printed values of CDUR's Table 3; bars show its standard deviation over 3 seeds. Binned ECE cannot be below "
+        "the gap."
+    )
     figure, (ax,) = style.panels(1, "CDUR's printed ECE against its own lower bound", note, (6, 2.8))
     x = pd.RangeIndex(len(printed))
     ax.bar(x, printed.lower_bound, 0.6, color="#DDDDDD", label="impossible: below the printed gap")

@@ -85,5 +85,8 @@ def figure3(trials: pd.DataFrame, measured: pd.DataFrame) -> Figure:
         )
         for model, name in model_names(trials.model).items()
     }
-    note = f"Counts over all budgets and seeds; categories differ in their number of questions. {style.left_out_note(measured)}"
+    note = (
+        "Counts over all budgets and seeds; categories differ in their number of questions. "
+        f"{style.left_out_note(measured)}"
+    )
     return wrong_confident_bars(counts, "Wrong answers stated with confidence of 0.90 or more", note)

@@ -105,7 +105,7 @@ def scenarios(curves: Mapping[str, pd.DataFrame]) -> Figure:
     for ax, (name, table) in zip(axes, curves.items(), strict=True):
         for index, column in enumerate(("ece", "confidence", "accuracy")):
             line = {"lw": 2} if column == "ece" else {"lw": 1, "ls": ("--", ":")[index - 1]}
-            ax.plot(table.budget, table[column], color=style.COLOURS[index], label=column.replace("ece", "ECE"), **line)  # type: ignore[arg-type]
+            ax.plot(table.budget, table[column], color=style.COLOURS[index], label=column.replace("ece", "ECE"), **line)
         ax.set(title=name, xlabel="Tokens", ylim=(0, 1.03), xticks=[0, 1024, 2048])
     style.legend(figure)
     return figure

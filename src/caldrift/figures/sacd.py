@@ -79,7 +79,10 @@ def figure2(measured: pd.DataFrame, reading: str) -> Figure:
 
 def figure3(bins: pd.DataFrame, reading: str) -> Figure:
     names, domains = model_names(bins.model), _domains(bins, "n")
-    note = f"Numbers are responses per bin, and bars are 95% Wilson intervals. Below the diagonal is overconfident. {reading}"
+    note = (
+        "Numbers are responses per bin, and bars are 95% Wilson intervals. Below the diagonal is overconfident. "
+        f"{reading}"
+    )
     cells = [(model, domain) for model in names for domain in domains]
     columns = len(domains) if len(names) <= 4 and len(domains) > 1 else 2 * max(len(domains), 2)
     figure, axes = style.panels(len(cells), "Reliability at turns 1 and 5 (B)", note, (2.6, 2.3), columns)

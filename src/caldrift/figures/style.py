@@ -110,10 +110,11 @@ def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | Non
 
 def legend(figure: Figure) -> None:
     """One legend for all panels, outside them."""
-    entries = {line.get_label(): line for ax in figure.axes for line in (*ax.lines, *ax.collections, *ax.containers)}
-    shown = {wrapped(label.strip(), 26): line for label, line in entries.items() if label and not label.startswith("_")}  # type: ignore[union-attr, attr-defined]
+    marks: list[Any] = [mark for ax in figure.axes for mark in (*ax.lines, *ax.collections, *ax.containers)]
+    labelled = ((mark.get_label(), mark) for mark in marks)
+    shown = {wrapped(label.strip(), 26): mark for label, mark in labelled if label and not label.startswith("_")}
     if shown:
-        figure.legend(shown.values(), [f" {label}" for label in shown], loc="outside right center")
+        figure.legend(handles=shown.values(), labels=[f" {label}" for label in shown], loc="outside right center")
         width, height = figure.get_size_inches()
         lines = [line for label in shown for line in label.split("\n")]
         figure.set_size_inches(width + 0.5 + 0.065 * max(map(len, lines)), max(height, 1.2 + 0.19 * len(lines)))

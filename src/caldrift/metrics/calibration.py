@@ -1,5 +1,7 @@
 """Calibration measures: arrays in, one number out."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -49,7 +51,7 @@ def auroc(score: ArrayLike, correct: ArrayLike) -> float:
     return float(auroc_of_counts(np.bincount(levels, outcome), np.bincount(levels, 1 - outcome)))
 
 
-def auroc_of_counts(right: Floats, wrong: Floats) -> Floats:
+def auroc_of_counts(right: NDArray[Any], wrong: NDArray[Any]) -> Floats:
     """AUROC from the numbers of right and wrong answers at each score, in rising order along the last axis."""
     outscored = np.cumsum(wrong, axis=-1) - wrong / 2
     with np.errstate(invalid="ignore"):

@@ -16,7 +16,7 @@ CHAIN = ["question_id", "seed"]
 def complete_chains(trials: pd.DataFrame) -> pd.DataFrame:
     """One model's checkpoints, without the chains that were not recorded to their end."""
     broken = trials.status.isin(["missing", "call failed"]).groupby([trials[key] for key in CHAIN]).transform("any")
-    return trials[~broken].assign(tokens=trials.tokens.fillna(0))
+    return trials.fillna({"tokens": 0})[~broken]
 
 
 def held_out(trials: pd.DataFrame) -> pd.Series:

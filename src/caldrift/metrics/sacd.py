@@ -31,7 +31,7 @@ def _slope(by_turn: pd.Series) -> float:
 
 
 def table1(trials: pd.DataFrame) -> pd.DataFrame:
-    """`n` counts the questions behind CDS, and `n_graded` the responses behind ECE. CDR is ECE's least-squares slope."""
+    """`n` counts the questions behind CDS, `n_graded` the responses behind ECE. CDR is ECE's least-squares slope."""
     group = ["model", "condition"]
     ece = table4(trials).set_index(group)
     drift = drift_scores(trials).groupby(group).cds.agg(n="size", mean_cds="mean", sd_cds="std").reindex(ece.index)

@@ -38,7 +38,7 @@ def stratified(questions: Sequence[Question], seed: int) -> list[Question]:
     groups = defaultdict(list)
     for question in questions:
         groups[question.category].append(question)
-    place = {}
+    place: dict[str, float] = {}
     for category, members in groups.items():
         rng = random.Random(f"{seed}/{category}")
         offset = rng.random()

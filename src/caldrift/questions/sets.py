@@ -29,6 +29,7 @@ def _authors_questions() -> list[Question]:
 
 
 def select(source: str, n: int | None = None, seed: int = 0) -> list[Question]:
+    default: int | None
     match source:
         case "traps":
             pool, default = trap_questions(seed), PAPER_SIZE

@@ -51,8 +51,8 @@ def _sacd() -> Iterator[Claim]:
         "Claude's confidence falls",
         "Claude Sonnet 4.6 loses confidence over five turns (CDS -0.032).",
         _holds(claude.p_bh < ALPHA and claude.effect_size < 0),
-        f"CDS is {drift.mean_cds[_CLAUDE]:+.3f} ({p_text(claude.p)}; corrected {p_text(claude.p_bh)}), and it does not depend on "
-        f"grading. On open-ended questions it is {domains['open_ended', _CLAUDE]:+.3f}.",
+        f"CDS is {drift.mean_cds[_CLAUDE]:+.3f} ({p_text(claude.p)}; corrected {p_text(claude.p_bh)}), and it does "
+        f"not depend on grading. On open-ended questions it is {domains['open_ended', _CLAUDE]:+.3f}.",
         where,
     )
     yield Claim(
@@ -73,19 +73,21 @@ def _sacd() -> Iterator[Claim]:
         "H3: ECE grows over turns",
         "Supported for Claude and GPT-5.2, whose ECE reaches .629.",
         _holds(bool((h3.result == "supported").any())),
-        f"The printed F values compare domains, not turns, and GPT-5.2's is {p_text(theirs.p_bh[_GPT, 'H3'])} once corrected. "
-        f"Regraded, ECE is at most {corrected.max():.3f} in any cell. "
+        f"The printed F values compare domains, not turns, and GPT-5.2's is {p_text(theirs.p_bh[_GPT, 'H3'])} once "
+        f"corrected. Regraded, ECE is at most {corrected.max():.3f} in any cell. "
         + "; ".join(f"{model}: {result}" for model, result in h3.result.items())
         + f". Of {wrong['closed replies marked wrong']} closed replies marked wrong, {wrong['of those, right in another notation']} "
-        f"are right in another notation and {wrong['of those, not restating an answer that was right']} do not restate a right answer.",
+        f"are right in another notation and {wrong['of those, not restating an answer that was right']} do not "
+        "restate a right answer.",
         where,
     )
     yield Claim(
         "Self-anchoring blocks Gemini's improvement",
         "Gemini's ECE falls from .327 to .005 when a question is repeated, but not in a conversation.",
         _holds(corrected[_GEMINI, "C", 1] - corrected[_GEMINI, "C", 5] > _SMALL_ECE),
-        f"{first_turns['count']} of {first_turns.of} open-ended first turns are marked wrong by construction. On closed "
-        f"questions Gemini's ECE in C is {corrected[_GEMINI, 'C', 1]:.3f} at the first draw and {corrected[_GEMINI, 'C', 5]:.3f} at the fifth.",
+        f"{first_turns['count']} of {first_turns.of} open-ended first turns are marked wrong by construction. On "
+        f"closed questions Gemini's ECE in C is {corrected[_GEMINI, 'C', 1]:.3f} at the first draw and "
+        f"{corrected[_GEMINI, 'C', 5]:.3f} at the fifth.",
         where,
     )
     h4 = tests.loc["H4"].result.iloc[0]
@@ -113,15 +115,17 @@ def _cdur(ledger: pd.DataFrame) -> Iterator[Claim]:
         "Llama's ECE rises, then falls",
         "ECE is 0.044, 0.104, 0.050 and 0.015 over the four budgets.",
         "Impossible as printed" if impossible else "Not checkable",
-        f"{impossible} of {len(printed)} printed ECE values lie below their lower bounds, which run from {printed.lower_bound.min():.3f} "
-        f"to {printed.lower_bound.max():.3f}. The authors' scripts leave every answer with confidence 1.0 out of the bins.",
+        f"{impossible} of {len(printed)} printed ECE values lie below their lower bounds, which run from "
+        f"{printed.lower_bound.min():.3f} to {printed.lower_bound.max():.3f}. The authors' scripts leave every answer "
+        "with confidence 1.0 out of the bins.",
         "06_audit_cdur",
     )
     yield Claim(
         "Confident wrong answers",
         "Table 2 lists wrong answers stated with confidence 1.0.",
         "Not checkable",
-        f"No responses were released. {(keys.authors_key != keys.computed).sum()} answer keys are wrong, and one listed answer, 1/8, is right.",
+        f"No responses were released. {(keys.authors_key != keys.computed).sum()} answer keys are wrong, and one "
+        "listed answer, 1/8, is right.",
         "06_audit_cdur",
     )
     run = audit.AUDITED_RUNS[0]

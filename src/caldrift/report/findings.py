@@ -52,9 +52,10 @@ def sacd(run: str) -> list[str]:
                 f"H1 is {h1.result}" if pd.isna(h1.p_bh) else f"confidence {'rises' if h1.effect_size > 0 else 'falls'}"
             )
         sentences.append(
-            f"{name}: {drift}. From turn 1 to 5 it moves by {interval(changes.loc[model, 'cds', 'B: turn 5 minus turn 1'])}, "
-            f"corrected {p_text(h1.p_bh)}, and beyond the control by {interval(changes.loc[model, 'cds', B_MINUS_C])}. "
-            f"ECE moves by {interval(changes.loc[model, 'ece', 'B: turn 5 minus turn 1'])}; H3 is {h3.result}."
+            f"{name}: {drift}. From turn 1 to 5 it moves by "
+            f"{interval(changes.loc[model, 'cds', 'B: turn 5 minus turn 1'])}, corrected {p_text(h1.p_bh)}, and "
+            f"beyond the control by {interval(changes.loc[model, 'cds', B_MINUS_C])}. ECE moves by "
+            f"{interval(changes.loc[model, 'ece', 'B: turn 5 minus turn 1'])}; H3 is {h3.result}."
         )
     return sentences
 
@@ -86,15 +87,16 @@ def cabstop(run: str) -> list[str]:
         versus = {p: _helped(change.loc[p, "ece"], change.loc[p, "accuracy"]) for p in ("full chain", "random stop")}
         aim = "meets" if ours.ece <= published.ece / 2 and ours.accuracy >= published.accuracy else "misses"
         sentences += [
-            f"{name}: CABStop {versus['full chain']} against the full chain, and {versus['random stop']} against a random "
-            f"stop of the same cost. On {published.n:.0f} held-out chains it has ECE {published.ece:.2f} and accuracy "
-            f"{published.accuracy:.2f} for {published.tokens:.0f} tokens; the full chain has {full.ece:.2f} and "
-            f"{full.accuracy:.2f} for {full.tokens:.0f}.",
+            f"{name}: CABStop {versus['full chain']} against the full chain, and {versus['random stop']} against a "
+            f"random stop of the same cost. On {published.n:.0f} held-out chains it has ECE {published.ece:.2f} and "
+            f"accuracy {published.accuracy:.2f} for {published.tokens:.0f} tokens; the full chain has {full.ece:.2f} "
+            f"and {full.accuracy:.2f} for {full.tokens:.0f}.",
             f"Our rule ({choice.our_stop}, then a recalibrated confidence) has ECE {ours.ece:.2f} and accuracy "
-            f"{ours.accuracy:.2f} for {ours.tokens:.0f} tokens, which {aim} the aim of half CABStop's ECE with no loss of "
-            f"accuracy. Its ECE differs from CABStop's by {interval(change.loc[OURS, 'ece'], 2)}, and its accuracy by "
-            f"{interval(change.loc[OURS, 'accuracy'], 2)}. Stating one constant confidence gives ECE "
-            f"{rows.ece['CABStop, constant confidence']:.2f}, so a low ECE alone shows little; our rule's AUROC is {ours.auroc:.2f}.",
+            f"{ours.accuracy:.2f} for {ours.tokens:.0f} tokens, which {aim} the aim of half CABStop's ECE with no "
+            f"loss of accuracy. Its ECE differs from CABStop's by {interval(change.loc[OURS, 'ece'], 2)}, and its "
+            f"accuracy by {interval(change.loc[OURS, 'accuracy'], 2)}. Stating one constant confidence gives ECE "
+            f"{rows.ece['CABStop, constant confidence']:.2f}, so a low ECE alone shows little; our rule's AUROC is "
+            f"{ours.auroc:.2f}.",
         ]
     return sentences
 

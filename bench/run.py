@@ -1,0 +1,205 @@
+"""Benchmarks, on scripted servers and made-up data in temporary folders. docs/benchmarks.md has the figures."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+import numpy as np
+from scipy import stats
+
+from caldrift import compendium, ece, paths
+from caldrift.collect import manifest, store
+from caldrift.collect.collector import collect
+from caldrift.collect.settings import Settings
+from caldrift.questions.question import Question
+from caldrift.stats import resampling
+from caldrift.stats.drift import NO_DRIFT
+
+CHECKOUT = Path(__file__).parents[1]
+sys.path.insert(0, str(CHECKOUT / "tests"))
+import simulation  # noqa: E402
+from support import frame, outside_make  # noqa: E402
+
+CALLS_PER_QUESTION = 11
+missed = []
+
+
+def report(text: str, met: bool) -> None:
+    print(f"{'ok    ' if met else 'MISSED'} {text}", flush=True)
+    missed.extend([] if met else [text])
+
+
+def measured(*command: str) -> tuple[float, float]:
+    """Seconds, and the peak memory in MB of the command or any process that it waited for."""
+    start = time.perf_counter()
+    job = subprocess.Popen(command, cwd=paths.root(), env=outside_make(), stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        raise SystemExit(f"failed: {command}")
+    return time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+@contextmanager
+def server(latency: float) -> Iterator[str]:
+    command = [sys.executable, CHECKOUT / "tests/scripted.py", str(latency)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        yield process.stdout.readline().strip()
+
+
+def throughput() -> None:
+    with server(0.2) as url:
+        settings = Settings(
+            model="compatible/toy", base_url=url, run="speed", n_questions=455, seeds=[1], concurrency=64
+        )
+        start = time.perf_counter()
+        asyncio.run(collect(settings))
+        whole = time.perf_counter() - start
+    calls = [r for path in store.call_files("speed") for _, r, _ in store.read_calls(path) if r["question_id"]]
+    seconds = max(call["started"] + call["seconds"] for call in calls) - min(call["started"] for call in calls)
+    share, overall = (len(calls) / span / (64 / 0.2) for span in (seconds, whole))
+    report(f"collection: {len(calls):,} calls at {share:.1%} of the limit ({overall:.1%} with set-up)", share >= 0.9)
+
+
+def memory() -> None:
+    peaks = []
+    with server(0) as url:
+        for seeds in (1, 10):
+            given = f"model='compatible/toy', base_url='{url}', run='m{seeds}', n_questions=910, seeds='1-{seeds}'"
+            imports = "import asyncio; from caldrift.collect.collector import Settings, collect"
+            code = f"{imports}; asyncio.run(collect(Settings({given}, concurrency=64)))"
+            # Through a small process: a child's peak starts from the size of its parent.
+            outer = "import os, subprocess, sys; print(os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2].ru_maxrss)"
+            peak = subprocess.check_output(
+                [sys.executable, "-c", outer, sys.executable, "-c", code], stderr=subprocess.DEVNULL
+            )
+            peaks.append(int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
+    report(f"memory: {peaks[0]:.0f} MB at 10,010 calls, {peaks[1]:.0f} MB at 100,100", peaks[1] < 1.15 * peaks[0])
+
+
+def bootstrap() -> None:
+    def reference(confidence: np.ndarray, correct: np.ndarray) -> float:
+        return ece(confidence.ravel(), correct.ravel())
+
+    for questions in (1000, 12_000):
+        rng = np.random.default_rng(0)
+        confidence = rng.beta(5, 1.5, (questions, 12_000 // questions)).round(2)
+        correct = (rng.random(confidence.shape) < confidence - 0.2) * 1.0
+        trials = frame(confidence.ravel(), correct.ravel(), question_id=np.arange(12_000) // confidence.shape[1])
+        start = time.perf_counter()
+        sums = resampling.question_sums(trials, "model", ["m"])[:, 0]
+        ours = np.quantile(resampling.measures(resampling.bootstrap(sums, rng, 10_000))["ece"], [0.025, 0.975])
+        middle = time.perf_counter()
+        theirs = stats.bootstrap(
+            (np.arange(questions),),
+            lambda rows, p=confidence, y=correct: reference(p[rows], y[rows]),
+            n_resamples=10_000,
+            batch=100,
+            method="percentile",
+            rng=rng,
+        ).confidence_interval
+        seconds, scipy_seconds = middle - start, time.perf_counter() - middle
+        text = (
+            f"bootstrap, {questions:,} questions: {seconds:.2f} s, scipy {scipy_seconds:.2f} s, "
+            f"{scipy_seconds / seconds:.0f} times faster"
+        )
+        report(text, scipy_seconds >= 5 * seconds and np.allclose(ours, theirs, atol=0.002))
+
+
+def build() -> None:
+    shutil.copytree(CHECKOUT / "data/raw", paths.root() / "data/raw")
+    imports = "import pandas, scipy.stats, seaborn, pingouin, httpx, diskcache"
+    empty = paths.root() / "empty.ipynb"
+    kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    nbformat.write(
+        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(imports)], metadata=kernel),
+        paths.root() / "notebooks" / empty.name,
+    )
+    floor = min(measured(sys.executable, "-m", "caldrift", "execute", "empty", empty.name)[0] for _ in range(5))
+    serial, parallel = (measured("make", jobs, "clean", "all")[0] for jobs in ("-j1", "-j2"))
+    kernels = len(list(paths.root().glob("build/*/*.ipynb")))
+    text = (
+        f"build: {serial:.0f} s for {kernels} notebooks, {serial / (kernels * floor):.2f} times {kernels} x "
+        f"{floor:.2f} s of start-up"
+    )
+    report(f"{text}; {parallel:.0f} s under -j2", serial <= 1.5 * kernels * floor)
+
+
+def made_up_run(run: str, trials: int) -> None:
+    """Raw files as the collector writes them: four budgets, five seeds, and two or three calls a trial."""
+    rng, settings = np.random.default_rng(0), Settings(model="compatible/toy", run=run, seeds=[1, 2, 3, 4, 5])
+    questions = [Question(f"q{n}", f"Question {n}?", f"kind{n % 20}", "integer", "1") for n in range(trials // 20)]
+    manifest.register(settings, questions, {})
+    with (paths.raw(run) / "toy.jsonl").open("wb") as file:
+        for question in questions:
+            draws = iter(rng.integers(1, (5, 21, 300), (20, 3)).tolist())
+            for condition, seed in ((c, s) for c in settings.budgets for s in settings.seeds):
+                answer, twentieths, tokens = next(draws)
+                texts = {
+                    "reason": "So. " * 50,
+                    "answer": f'{{"answer": {answer}}}',
+                    "confidence": f'{{"confidence": {twentieths / 20}}}',
+                }
+                for step, text in list(texts.items())[condition == "none" :]:
+                    place = {
+                        "model": settings.model,
+                        "question_id": question.id,
+                        "condition": condition,
+                        "seed": seed,
+                        "turn": 1,
+                    }
+                    response = {"choices": [{"message": {"content": text}}], "usage": {"completion_tokens": tokens}}
+                    request = {"messages": [{"role": "user", "content": question.text}]}
+                    file.write(
+                        store.as_line(
+                            place | {"step": step, "wire": "openai", "request": request, "response": response}
+                        )
+                    )
+
+
+def scale() -> None:
+    results = []
+    for trials in (100_000, 1_000_000):
+        made_up_run(f"n{trials}", trials)
+        results.append(measured("make", f"build/n{trials}/04_stats.ipynb"))
+    (small, _), (large, peak) = results
+    text = (
+        f"scale: 100,000 trials in {small:.0f} s, 1,000,000 in {large:.0f} s ({large / small:.1f} times) and "
+        f"{peak:,.0f} MB"
+    )
+    report(text, large <= 12 * small and peak < 4000)
+
+
+def coverage() -> None:
+    rng = np.random.default_rng(1)
+    for questions, gap in ((47, 0), (47, 0.03), (47, 0.3), (500, 0), (500, 0.03), (500, 0.3), (15, 0.3)):
+        shares = simulation.coverage(rng, gap, 1000, questions)
+        text = ", ".join(f"{name} {share:.1%}" for name, share in shares.items())
+        report(f"coverage, {questions} questions, true ECE {gap}: {text}", min(shares.values()) >= 0.92)
+    resampled = (
+        resampling.bootstrap(simulation.sums_of(simulation.study(rng, [0]))[:, 0], rng, 500) for _ in range(500)
+    )
+    plain = np.mean([np.quantile(resampling.measures(totals)["ece"], 0.025) <= 0 for totals in resampled])
+    print(f"       a plain bootstrap covers a true ECE of 0 in {plain:.1%}")
+    for gaps in ([0] * 4, [0.2] * 4, [0.05, -0.05, 0.05, -0.05]):
+        alarms = np.mean([verdict != NO_DRIFT for verdict in simulation.verdicts(rng, gaps, 1000)])
+        report(f"false drift verdicts, gaps {gaps}: {alarms:.1%}", alarms <= 0.06)
+
+
+if __name__ == "__main__":
+    benchmarks = {bench.__name__: bench for bench in (throughput, memory, bootstrap, build, scale, coverage)}
+    if unknown := set(sys.argv[1:]) - set(benchmarks):
+        raise SystemExit(f"no benchmark {min(unknown)!r}; there are {', '.join(benchmarks)}")
+    for name in sys.argv[1:] or benchmarks:
+        with tempfile.TemporaryDirectory() as scratch:
+            os.environ["CALDRIFT_HOME"] = scratch
+            compendium.init(Path(scratch))
+            benchmarks[name]()
+    sys.exit(bool(missed))
