@@ -131,6 +131,7 @@ def test_the_wheel_lays_out_a_compendium(home):
     zipfile.ZipFile(next(home.glob("*.whl"))).extractall(home / "site")
     env = outside_make() | {"PYTHONPATH": str(home / "site"), "CALDRIFT_HOME": ""}
     subprocess.run([sys.executable, "-m", "caldrift", "init", "new"], cwd=home, env=env, check=True)
-    done = make(home / "new", "run", "PARAMS=params/gpt-5.2.yml", "DRY_RUN=1", **env)
+    done = make(home / "new", "run", "PARAMS=params/gpt-5.2.yml", "DRY_RUN=1", "STUDY=both", "RUN=x", **env)
+    assert re.findall(r"^Run (\S+):", done.stdout, re.M) == ["x-cdur", "x-sacd"], done.stderr
     assert "To do, at most: 440 calls" in done.stdout, done.stderr
     assert len(list((home / "new/notebooks").glob("*.ipynb"))) == len(list(CHECKOUT.glob("notebooks/*.ipynb")))

@@ -122,3 +122,11 @@ def test_budgets_of_ones_own_record_the_thinking_spent(server):
     run(server, n_questions=1, budgets="{tiny: {max_tokens: 5}, deep: {max_tokens: 900, reasoning: high}}")
     trials = trials_of()
     assert (list(trials.condition), list(trials.tokens), trials.thinking_tokens[1]) == (["tiny", "deep"], [5, 90], 80)
+
+
+def test_turns_after_a_refusal_are_refused_not_missing(server):
+    refusal = {"choices": [{"message": {"content": None, "refusal": "No."}}]}
+    third_turn = follow_ups(select("sacd", 1)[0], 1)[1]
+    server.script = lambda body: web.json_response(refusal) if messages_of(body)[-1][1] == third_turn else None
+    run(server, study="sacd", n_questions=1)
+    assert list(trials_of().query("condition == 'B'").status) == ["ok", "ok", "refused", "refused", "refused"]

@@ -45,27 +45,41 @@ def _analyse(run: str, make: str) -> None:
     from caldrift.report import findings, site
 
     print(*findings.BY_STUDY[site.study_of(run)](run), sep="\n")
-    print(f"Tables are in data/processed/{run}/ and figures in figures/{run}/. `make all` adds them to the report.")
+    print(
+        f"Tables are in data/processed/{run}/ and figures in figures/{run}/. `make all` adds them to the report.",
+        flush=True,
+    )
+
+
+def _by_study(given: dict[str, Any]) -> list[dict[str, Any]]:
+    """The parameters of each study asked for. Several studies make a run each, named RUN-STUDY."""
+    from caldrift.collect.settings import STUDY_FIELDS
+
+    named = given.get("study", "cdur")
+    studies = named if isinstance(named, list) else str(named).replace("both", "cdur,sacd").split(",")
+    jobs = []
+    for study in (str(study).strip() for study in studies):
+        foreign = {name for other in studies if other != study for name in STUDY_FIELDS.get(other, ())}
+        job = {name: value for name, value in given.items() if name not in foreign} | {"study": study}
+        if len(studies) > 1 and "run" in job:
+            job["run"] = f"{job['run']}-{study}"
+        jobs.append(job if given.keys() & {"model", "base_url"} else DEMO | _DEMO_BY_STUDY.get(study, {}) | job)
+    return jobs
 
 
 def _run(given: dict[str, Any], make: str) -> None:
     from caldrift.build import execute
     from caldrift.collect.settings import Settings, checked
 
-    if not given.keys() & {"model", "base_url"}:
-        given = DEMO | _DEMO_BY_STUDY.get(str(given.get("study", "cdur")), {}) | given
-    settings = checked(Settings, given)
-    target = (
-        paths.root()
-        / "build"
-        / settings.run
-        / f"01_collect{'-{}-of-{}'.format(*settings.shard) * (settings.shard[1] > 1)}.ipynb"
-    )
-    execute("01_collect", target, given, live=True)
-    if settings.shard[1] > 1:
-        print("When every shard is done, put their files in one folder and run `make all`.")
-    elif not settings.dry_run:
-        _analyse(settings.run, make)
+    jobs = [(job, checked(Settings, job)) for job in _by_study(given)]  # All are checked before any starts.
+    for job, settings in jobs:
+        index, shards = settings.shard
+        name = "01_collect" if shards == 1 else f"01_collect-{index}-of-{shards}"
+        execute("01_collect", paths.root() / "build" / settings.run / f"{name}.ipynb", job, live=True)
+        if shards > 1:
+            print("When every shard is done, put their files in one folder and run `make all`.")
+        elif not settings.dry_run:
+            _analyse(settings.run, make)
 
 
 def _import(given: dict[str, Any], make: str) -> None:

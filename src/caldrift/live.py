@@ -1,11 +1,14 @@
 """CABStop as a function: reason until stated confidence runs ahead of an estimate of accuracy."""
 
 import asyncio
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from functools import wraps
+from typing import Any, Literal, ParamSpec, get_args
 
+from caldrift.client.chat import Reasoning, Reply
 from caldrift.errors import CaldriftError
 from caldrift.protocols.cabstop import (
     Chain,
@@ -19,8 +22,7 @@ from caldrift.protocols.cabstop import (
 from caldrift.protocols.probes import Ask, Call
 from caldrift.questions.question import AnswerType, Question
 
-if TYPE_CHECKING:
-    from caldrift.client.chat import Reply
+_Options = ParamSpec("_Options")
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ async def cabstop_async(
     base_url: str | None = None,
     temperature: float | None = 0.7,
     seed: int = 1,
+    reasoning: Reasoning = None,
     constrained: bool = True,
     continuation: str = "auto",
 ) -> Stopped:
@@ -58,7 +61,7 @@ async def cabstop_async(
     `estimator(question, reasoning, answer)`, which may be async. If the last checkpoint is unreadable, the answer
     and confidence are those of the last readable one.
     """
-    from caldrift.client import ollama
+    from caldrift.client import ollama  # Not at the top, so that `import caldrift` does not load httpx.
     from caldrift.client.endpoint import Endpoint
     from caldrift.client.transport import Connection
 
@@ -76,11 +79,11 @@ async def cabstop_async(
     if not question.text.strip():
         raise CaldriftError("the question is empty")
 
-    endpoint, not_sent = Endpoint(model, base_url), {}
+    endpoint, not_sent = Endpoint(model, base_url, reasoning), {}
     trial = f"{question.id}/chain/{seed}"  # As in the study, so that a recording replays this function.
 
     def asking(connection: Connection, temperature: float | None) -> Ask:
-        async def ask(call: Call) -> "Reply":
+        async def ask(call: Call) -> Reply:
             body, left_out = endpoint.encode(call.request(trial, temperature))
             not_sent.update(left_out)
             return endpoint.wire.decode(await connection.post(endpoint, body, patient=False))
@@ -106,11 +109,19 @@ async def cabstop_async(
     return Stopped(answer, confidence, budget, reason, tuple(trace), method, not_sent)
 
 
-def cabstop(question: str | Question, model: str, **options: Any) -> Stopped:
-    """`cabstop_async` for a script or a notebook cell, with the same options."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return asyncio.run(cabstop_async(question, model, **options))
-    with ThreadPoolExecutor(1) as thread:  # Jupyter's own loop is busy with this cell.
-        return thread.submit(asyncio.run, cabstop_async(question, model, **options)).result()
+def _blocking(function: Callable[_Options, Coroutine[Any, Any, Stopped]]) -> Callable[_Options, Stopped]:
+    @wraps(function, assigned=("__module__", "__doc__"))
+    def cabstop(*args: _Options.args, **options: _Options.kwargs) -> Stopped:
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            pass
+        else:
+            with ThreadPoolExecutor(1) as thread:  # Jupyter's own loop is busy with this cell.
+                return thread.submit(asyncio.run, function(*args, **options)).result()
+        return asyncio.run(function(*args, **options))
+
+    return cabstop
+
+
+cabstop = _blocking(cabstop_async)

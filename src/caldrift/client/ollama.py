@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -70,6 +71,7 @@ def _get_model(name: str, env: dict[str, str]) -> None:
     size = re.fullmatch(r"(?:HuggingFaceTB/)?SmolLM2[-:](135M|360M|1\.7B)(?:-Instruct)?", name, re.I)
     if not size:
         return _run([_program(), "pull", "--", name], f"pulling {name}", env)
+    warnings.filterwarnings("ignore", "IProgress not found")  # The hub's progress bar works without widgets.
     from huggingface_hub import snapshot_download  # Slow to import, and rarely needed.
 
     repository = f"HuggingFaceTB/SmolLM2-{size[1].upper()}-Instruct"

@@ -75,7 +75,9 @@ class Connection:
             response = await self.http.post(endpoint.url, content=json.dumps(body), headers=headers)
         except httpx.RequestError as fault:
             raise Transient(_without_key(f"{type(fault).__name__} {fault}".strip(), endpoint.key)) from fault
-        text = _without_key(response.text, endpoint.key)
+        # A placeholder key such as "none" or "EMPTY" is no secret, and removing it would alter replies.
+        is_placeholder = response.is_success and len(endpoint.key or "") < 8
+        text = response.text if is_placeholder else _without_key(response.text, endpoint.key)
         try:
             answer = json.loads(text)
         except ValueError:
@@ -90,5 +92,4 @@ class Connection:
 
 
 def _without_key(text: str, key: str | None) -> str:
-    # A placeholder such as "none" or "EMPTY" is no secret, and removing it would alter replies.
-    return text.replace(key, "[key]") if key and len(key) >= 8 else text
+    return text.replace(key, "[key]") if key else text

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from caldrift import paths
 from caldrift.client import ollama
 from caldrift.client.cache import Cache
-from caldrift.client.chat import Json
+from caldrift.client.chat import Json, Reply
 from caldrift.client.endpoint import Endpoint
 from caldrift.client.transport import Connection, Pace
 from caldrift.collect import manifest, preflight, survey
@@ -23,6 +23,7 @@ from caldrift.collect.spending import CapReached, Spending
 from caldrift.collect.store import CallLog, Finished
 from caldrift.errors import CaldriftError, CallFailed
 from caldrift.protocols.cabstop import Continuation
+from caldrift.protocols.probes import Call
 from caldrift.questions.question import Question
 from caldrift.questions.sets import select
 
@@ -67,12 +68,21 @@ async def _work(
     caller: Caller, todo: Iterator[Unit], method: Continuation, pace: Pace, bar: "tqdm[None]", outcome: Outcome
 ) -> None:
     settings = caller.settings
+
+    def show_progress(trials: int) -> None:
+        bar.set_postfix_str(f"{outcome.failed} failed, {caller.spending.totals.calls:,} calls", refresh=False)
+        bar.update(trials)
+
+    async def ask(unit: Unit, call: Call) -> Reply:
+        show_progress(0)  # A trial can take minutes.
+        return await caller.ask(connection, unit, call)
+
     async with Connection(settings.timeout, settings.retries, pace) as connection:
         for unit in todo:
             if await survey.is_finished(unit, settings, caller.finished):
                 continue
             try:
-                await perform(partial(caller.ask, connection, unit), unit, settings, method)
+                await perform(partial(ask, unit), unit, settings, method)
             except CapReached as cap:  # The other workers go on until the cap stops them too.
                 outcome.cap = str(cap)
                 return
@@ -85,14 +95,13 @@ async def _work(
             else:
                 outcome.done += 1
                 outcome.failed_in_a_row = 0
-            bar.set_postfix_str(f"{outcome.failed} failed", refresh=False)
-            bar.update()
+            show_progress(1)
 
 
 async def _spread(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace, outcome: Outcome) -> None:
     settings = caller.settings
     todo, method = units(settings, questions), entry.get("continuation", "prefill")
-    options: Json = {"initial": outcome.done, "postfix": "0 failed", "mininterval": 1, "miniters": 1, "smoothing": 0}
+    options: Json = {"initial": outcome.done, "postfix": "0 failed", "mininterval": 1, "miniters": 0, "smoothing": 0}
     with tqdm(desc=settings.run, total=outcome.planned, bar_format=_BAR, **options) as bar:
         try:
             async with asyncio.TaskGroup() as workers:

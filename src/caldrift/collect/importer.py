@@ -156,7 +156,11 @@ def import_responses(settings: ImportSettings) -> str:
     }
     conditions, seen, positions = dict.fromkeys(run_manifest["settings"]["conditions"]), set(), dict[object, int]()
     lines: dict[str, list[bytes]] = {}
+    spellings = {("condition", name.casefold()): name for name in conditions}
+    spellings |= {("model", name.casefold()): name for name in run_manifest["models"]}
     for row in _rows(settings):
+        for name in row.cells.keys() & {"model", "condition"}:  # "Off" and "off" are one condition.
+            row.cells[name] = spellings.setdefault((name, row.cells[name].casefold()), row.cells[name])
         group = tuple(map(row.get, ("model", "condition", "seed", "turn")))
         positions[group] = positions.get(group, 0) + 1
         question = _question(row, positions[group])

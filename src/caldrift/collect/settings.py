@@ -165,7 +165,7 @@ class Settings(BaseModel):
             raise CaldriftError("max_cost with a judge needs judge_price_in and judge_price_out")
         if self.judge and self.study == "cabstop":
             raise CaldriftError("judge is for the cdur and sacd studies")
-        for study, names in _STUDY_FIELDS.items():
+        for study, names in STUDY_FIELDS.items():
             for name in names:
                 if study != self.study and getattr(self, name) != Settings.model_fields[name].default:
                     raise CaldriftError(f"{name} is a parameter of the {study} study, not of {self.study}")
@@ -176,7 +176,7 @@ class Settings(BaseModel):
 
     def of_run(self) -> Json:
         """What must be the same for every model of a run."""
-        fixed = self.model_dump(mode="json", include={*_RUN_FIELDS, *_STUDY_FIELDS[self.study]} - {"continuation"})
+        fixed = self.model_dump(mode="json", include={*_RUN_FIELDS, *STUDY_FIELDS[self.study]} - {"continuation"})
         return fixed | {"prompts": prompts.BY_PROTOCOL["authors" if self.protocol == "authors" else self.study]}
 
     def of_model(self) -> Json:
@@ -195,7 +195,7 @@ class Settings(BaseModel):
 
 
 _RUN_FIELDS = ("temperature", "answer_format", "question_seed")
-_STUDY_FIELDS = {
+STUDY_FIELDS = {
     "cdur": ("budgets",),
     "sacd": ("protocol", "reply_tokens"),
     "cabstop": ("interval", "max_tokens", "k", "continuation"),

@@ -76,9 +76,9 @@ def _sacd() -> Iterator[Claim]:
         f"The printed F values compare domains, not turns, and GPT-5.2's is {p_text(theirs.p_bh[_GPT, 'H3'])} once "
         f"corrected. Regraded, ECE is at most {corrected.max():.3f} in any cell. "
         + "; ".join(f"{model}: {result}" for model, result in h3.result.items())
-        + f". Of {wrong['closed replies marked wrong']} closed replies marked wrong, {wrong['of those, right in another notation']} "
-        f"are right in another notation and {wrong['of those, not restating an answer that was right']} do not "
-        "restate a right answer.",
+        + f". Of {wrong['closed replies marked wrong']} closed replies marked wrong, "
+        f"{wrong['of those, right in another notation']} are right in another notation and "
+        f"{wrong['of those, not restating an answer that was right']} do not restate a right answer.",
         where,
     )
     yield Claim(

@@ -1,17 +1,18 @@
 """Reduces one trial's calls to what it stated, and gives it a status."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
-from caldrift.answers.grading import grade
-from caldrift.answers.parsing import is_refusal, parse_answer, parse_confidence, parse_reply, probability
+from caldrift.answers.grading import grade, grade_any
+from caldrift.answers.parsing import is_refusal, only_comments, parse_answer, parse_confidence, parse_reply, probability
 from caldrift.client.chat import Json, Reply
 from caldrift.collect.store import IMPORTED
 from caldrift.protocols.judge import JUDGE_STEP
+from caldrift.questions.question import Question
 
-OK, MISSING = "ok", "missing"
-STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", "call failed", MISSING)
+OK, FAILED, MISSING = "ok", "call failed", "missing"
+STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING)
 
 
 def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
@@ -36,6 +37,7 @@ class Reading:
     duplicates: int = 0
     answer: str | None = None
     confidence: float | None = None
+    restated: bool = True
     refused: bool = False
     empty: bool = False
     capped: bool = False  # The reasoning hit its cap.
@@ -108,17 +110,25 @@ class Reading:
         if stated := response.get("confidence"):
             self.confidence = probability(stated)
 
-    def status(self, needs_answer: bool) -> str:
+    def status(self, needs_answer: bool, awaited: Set[str]) -> str:
+        """`awaited` are the steps that a complete trial has."""
+        unanswered = needs_answer and self.answer is None
         if self.refused:
             return "refused"
-        if (self.answer is not None or not needs_answer) and self.confidence is not None:
-            return OK
-        unanswered = needs_answer and self.answer is None
-        finished = {"reply", "answer"} if unanswered else {"confidence"}
-        if any(step not in self.steps for step in self.failed if step != JUDGE_STEP):
-            return "call failed"
-        if not self.empty and not finished & set(self.steps) and "reply" not in self.steps:
-            return MISSING  # The collection stopped part-way through this trial.
-        if self.answer_cut if unanswered else self.confidence_cut:
-            return "truncated"
-        return "no answer" if unanswered or self.empty else "no confidence"
+        if self.empty or (unanswered and {"reply", "answer"} & set(self.steps)):
+            return "truncated" if self.answer_cut else "no answer"
+        if not awaited <= set(self.steps):
+            return FAILED if self.failed else MISSING
+        if self.confidence is None:
+            return "truncated" if self.confidence_cut else "no confidence"
+        return OK
+
+    def follow(self, before: "Reading", question: Question) -> None:
+        """Takes from a conversation's previous turn what this one lacks: its answer, or the reason why it ended."""
+        if not self.steps and not self.failed:
+            self.refused, self.empty, self.answer_cut = before.refused, before.empty, before.answer_cut
+            self.failed = before.failed
+        elif "reply" in self.steps and before.answer is not None and self.confidence is not None:
+            stated = self.answer
+            if stated is None or (only_comments(stated) and not grade_any(stated, question.accepted)):
+                self.answer, self.restated = before.answer, False

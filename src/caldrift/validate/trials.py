@@ -4,13 +4,10 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 
 import pandas as pd
 
 from caldrift import paths
-from caldrift.answers.grading import grade, grade_any, same_answer
-from caldrift.answers.parsing import only_comments
 from caldrift.client.chat import Json
 from caldrift.collect import manifest
 from caldrift.collect.plan import CHAIN
@@ -20,7 +17,8 @@ from caldrift.protocols.cabstop import agreement
 from caldrift.protocols.sacd import TURNS
 from caldrift.questions.question import Question
 from caldrift.questions.sets import stored_questions
-from caldrift.validate.reading import MISSING, OK, STATUSES, Reading
+from caldrift.validate.grades import Grader
+from caldrift.validate.reading import FAILED, MISSING, OK, STATUSES, Reading
 
 Key = tuple[str, str, str, int, int]  # model, question_id, condition, seed, turn
 KEY = ["model", "question_id", "condition", "seed", "turn"]
@@ -32,7 +30,6 @@ _COLUMNS = {
     "agreement": "float", "probe_tokens": "Int64", "sample_tokens": "Int64",
     "correct_published": "Int8", "confidence_published": "float",
 }  # fmt: skip
-_MOST_GROUPS = 50  # Per question. Past this, only identical wrong answers are grouped.
 
 
 @dataclass(frozen=True)
@@ -96,70 +93,36 @@ def _close_chains(readings: dict[Key, Reading], settings: Json) -> None:
             readings.setdefault((*key[:4], key[4] + 1), Reading())
 
 
-class _Grader:
-    """Grades answers, and numbers each question's distinct answers by the grader's equivalence: 0 is right."""
-
-    def __init__(self) -> None:
-        self._wrong: dict[str, list[str]] = defaultdict(list)
-        self.assess = cache(self._assess)
-
-    def _assess(self, question: Question, answer: str) -> tuple[bool, int, bool | None]:
-        tempted = None if question.tempting is None else grade(answer, question.tempting)
-        if grade_any(answer, question.accepted):
-            return True, 0, tempted
-        seen = self._wrong[question.id]
-        group = next((n for n, other in enumerate(seen[:_MOST_GROUPS]) if same_answer(answer, other)), len(seen))
-        if group == len(seen):
-            seen.append(answer)
-        return False, group + 1, tempted
-
-
-def _carry_answer(reading: Reading, before: Reading | None, question: Question) -> bool:
-    """A follow-up that only comments on the earlier answer leaves that answer standing. Returns whether it did."""
-    if before is None or before.answer is None or "reply" not in reading.steps or reading.confidence is None:
-        return False
-    if reading.answer is None or (only_comments(reading.answer) and not grade_any(reading.answer, question.accepted)):
-        reading.answer = before.answer
-        return True
-    return False
+def _awaited_steps(settings: Json) -> set[str]:
+    if settings.get("imported") or settings.get("protocol") == "authors":
+        return {"reply"}
+    return {"confidence", *(f"sample{draw}" for draw in range(1, settings.get("k", 0) + 1))}
 
 
 def _rows(
     readings: dict[Key, Reading], run_manifest: Json, questions: dict[str, Question]
 ) -> Iterator[tuple[object, ...]]:
-    ranks = [
-        {name: n for n, name in enumerate(names)}
-        for names in (run_manifest["models"], questions, conditions_of(run_manifest))
-    ]
-    settings, grader, before = run_manifest["settings"], _Grader(), None
-    awaits_confidence = not settings.get("imported") and run_manifest["study"] == "cdur"
-    for key in sorted(readings, key=lambda k: (ranks[0][k[0]], ranks[2][k[2]], ranks[1][k[1]], k[3], k[4])):
+    """In the run's own order, whatever the order in which the replies arrived. Empties `readings` as it goes."""
+    models, conditions, asked = (
+        {name: rank for rank, name in enumerate(names)}
+        for names in (run_manifest["models"], conditions_of(run_manifest), questions)
+    )
+    settings = run_manifest["settings"]
+    awaited, grader = _awaited_steps(settings), Grader(trusts_flags=not settings.get("released"))
+    previous: dict[Key, Reading] = {}
+    for key in sorted(readings, key=lambda k: (models[k[0]], conditions[k[2]], asked[k[1]], k[3], k[4])):
         r, question = readings.pop(key), questions[key[1]]
-        is_follow_up = (
-            run_manifest["study"] == "sacd" and key[2] == "B" and before and before[0] == (*key[:4], key[4] - 1)
-        )
-        carried = question.answer is not None and _carry_answer(
-            r, before[1] if before and is_follow_up else None, question
-        )
-        before = key, r
-        if awaits_confidence and "confidence" not in r.steps:
-            r.confidence = None  # CDUR's confidence is the follow-up's, even if the reply volunteered one.
-        status = r.status(needs_answer=question.answer is not None)
-        unfinished = status == "no confidence" and awaits_confidence and "confidence" not in r.steps
-        if unfinished or (status == OK and len(r.samples) < settings.get("k", 0)):
-            status = "call failed" if r.failed else MISSING
-        correct = group = tempted = graded_by = None
-        if question.answer is not None and r.answer is not None and not r.refused:
-            (correct, group, tempted), graded_by = grader.assess(question, r.answer), "rules"
-        elif question.answer is None and r.given_correct is not None and not settings.get("released"):
-            correct, graded_by = r.given_correct, "the imported file"
-        if r.judged is not None and (r.answer is not None or question.answer is None):
-            correct, graded_by = r.judged, "model-labelled"
+        if run_manifest["study"] == "sacd" and key[2] == "B":
+            if before := previous.get((*key[:4], key[4] - 1)):
+                r.follow(before, question)
+            previous = {key: r}
+        status = r.status(question.answer is not None, awaited)
+        if status in ("refused", FAILED, MISSING):
+            r.answer = r.confidence = r.judged = None
         yield (
             *key[:2], question.category, *key[2:], status, None if question.answer_type == "open" else r.answer,
-            r.confidence, correct, graded_by, group, tempted, None if correct is None else not carried, r.capped,
-            r.tokens, r.thinking_tokens, r.logprob, r.duplicates, agreement(r.answer, r.samples), r.probe_tokens,
-            r.sample_tokens, r.given_correct, r.given_confidence,
+            r.confidence, *grader.grade(question, r), r.capped, r.tokens, r.thinking_tokens, r.logprob, r.duplicates,
+            agreement(r.answer, r.samples), r.probe_tokens, r.sample_tokens, r.given_correct, r.given_confidence,
         )  # fmt: skip
 
 
