@@ -32,6 +32,12 @@ def cdur(run: str) -> list[str]:
         if len(own):
             text += " ECE is " + ", ".join(f"{cell.ece:.2f} at {cell.condition}" for cell in own.itertuples())
             text += f", against a noise floor of at most {own.floor.max():.2f}."
+        if len(own) > 1:
+            first, last = own.iloc[0], own.iloc[-1]
+            text += (
+                f" From {first.condition} to {last.condition}, accuracy goes from {first.accuracy:.2f} to "
+                f"{last.accuracy:.2f} and confidence from {first.confidence:.2f} to {last.confidence:.2f}."
+            )
         if row.verdict != NOT_TESTABLE:
             text += f" B* is {row.best} in {row.best_share:.0%} of resamples (95% set: {row.best_set})."
         if pd.notna(row.gap_warning):
