@@ -92,33 +92,9 @@ def test_a_mistake_gets_one_line(laid_out, server, word, message):
 
 
 def test_plain_papermill_collects_and_refuses_an_unknown_parameter(laid_out, server):
-    command = [
-        sys.executable,
-        "-m",
-        "papermill",
-        "notebooks/01_collect.ipynb",
-        "out.ipynb",
-        "-p",
-        "model",
-        "compatible/toy",
-    ]
-    command += [
-        "-p",
-        "base_url",
-        server.url,
-        "-p",
-        "run",
-        "mine",
-        "-p",
-        "n_questions",
-        "1",
-        "-p",
-        "seeds",
-        "[2]",
-        "-p",
-        "dry_run",
-        "false",
-    ]
+    command = [sys.executable, "-m", "papermill", "notebooks/01_collect.ipynb", "out.ipynb"]
+    given = f"model=compatible/toy base_url={server.url} run=mine n_questions=1 seeds=[2] dry_run=false"
+    command += [word for pair in given.split() for word in ("-p", *pair.split("="))]
     options = {"cwd": laid_out, "env": outside_make(), "capture_output": True, "text": True}
     assert "unknown parameter 'seed'" in subprocess.run([*command, "-p", "seed", "1"], **options).stderr
     assert server.seen == []

@@ -94,6 +94,12 @@ def test_questions_are_the_unit_and_a_seed_repeats(rng):
     assert table.auroc_low[0] < table.auroc[0] < table.auroc_high[0]
 
 
+@pytest.mark.parametrize("gap", [-0.3, 0.3])
+def test_eces_lower_bound_is_never_below_the_gaps(rng, gap):
+    row = intervals(simulation.study(rng, [gap], seeds=1), ["model"]).iloc[0]
+    assert row.ece_low >= min(abs(row.gap_low), abs(row.gap_high)) > 0
+
+
 def test_the_permutation_test_matches_scipys_exact_one(rng):
     trials = simulation.study(rng, [0.0, 0.3], questions=10, seeds=1)
 

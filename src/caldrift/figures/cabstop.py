@@ -13,7 +13,7 @@ _SINGLE = (PUBLISHED, "random stop", "stop on agreement", OURS)
 def policies(table: pd.DataFrame) -> Figure:
     names = model_names(table.model)
     note = (
-        f"Held-out questions, n={table.n.min()} to {table.n.max()} per point. Tokens are all those generated, probes "
+        f"Held-out questions, {style.sizes(table.n)} per point. Tokens are all those generated, probes "
         f"included. {style.INTERVALS} {style.left_out_note(table)}"
     )
     figure, axes = style.panels(
@@ -45,7 +45,9 @@ def policies(table: pd.DataFrame) -> Figure:
         )
         for index, policy in enumerate(_SINGLE):
             row, label = rows[rows.policy == policy], f"{policy}, delta 0.10" if policy == PUBLISHED else policy
-            style.with_interval(ax, row.tokens, row, column, ls="", ms=6, label=label, **style.look(index))
+            # The random stop costs what CABStop does, so a filled marker would hide it.
+            size = {"ms": 10, "mfc": "none"} if policy == "random stop" else {"ms": 6}
+            style.with_interval(ax, row.tokens, row, column, ls="", label=label, **size, **style.look(index))
         ax.set(xlabel="Mean tokens per question", ylabel="ECE" if column == "ece" else "Accuracy", ylim=(0, None))
         ax.set_title(style.wrapped(names[model]))
     style.legend(figure)

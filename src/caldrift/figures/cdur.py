@@ -32,7 +32,7 @@ def ece_by_budget(measured: pd.DataFrame) -> Figure:
 
 
 def ece_by_tokens(measured: pd.DataFrame) -> Figure:
-    counts = f"n={measured.n.min():,} to {measured.n.max():,} per point." if len(measured) else ""
+    counts = f"{style.sizes(measured.n)} per point."
     note = f"Tokens include hidden thinking. {counts} {style.INTERVALS} {style.left_out_note(measured)}"
     figure, axes = style.panels(2, "Calibration by reasoning tokens really spent", note, (3.4, 2.9))
     for ax, (column, label) in zip(axes, {"ece": "ECE", "accuracy": "Accuracy"}.items(), strict=True):

@@ -64,8 +64,8 @@ def figure2(curves: pd.DataFrame) -> Figure:
         xlim=curves.budget.iloc[[0, -1]],
     )
     for start, end, colour, label in (
-        (curves.budget.min(), best, 2, "reasoning helps"),
-        (best, curves.budget.max(), 4, "overconfidence"),
+        (curves.budget.min(), best, 2, "the gap closes"),
+        (best, curves.budget.max(), 4, "overconfidence grows"),
     ):
         ax.axvspan(start, end, color=style.COLOURS[colour], alpha=0.15, lw=0)
         ax.text(np.sqrt(start * end), 0.93 * top, label, ha="center", va="top")

@@ -29,15 +29,9 @@ def _domains(table: pd.DataFrame, count: str = "questions") -> list[str]:
     return known + [name for name in sizes if name not in known]
 
 
-def _sizes(counts: pd.Series) -> str:
-    low, high = (counts.min(), counts.max()) if len(counts) else (0, 0)
-    return f"n={low:.0f}" if low == high else f"n={low:.0f} to {high:.0f}"
-
-
 def figure1(confidence: pd.DataFrame, reading: str) -> Figure:
-    note = (
-        f"Dashed lines are condition A. {_sizes(confidence.questions)} questions per point. {style.INTERVALS} {reading}"
-    )
+    sizes = style.sizes(confidence.questions)
+    note = f"Dashed lines are condition A. {sizes} questions per point. {style.INTERVALS} {reading}"
     figure, models = style.model_panels(
         confidence, "Confidence across turns under self-anchoring (B)", note, sharey=True
     )
@@ -57,7 +51,7 @@ def figure1(confidence: pd.DataFrame, reading: str) -> Figure:
 
 def figure2(measured: pd.DataFrame, reading: str) -> Figure:
     measured = measured[measured.condition != "A"]
-    note = f"{_sizes(measured.n)} graded responses per point. {style.INTERVALS} {reading}"
+    note = f"{style.sizes(measured.n)} graded responses per point. {style.INTERVALS} {reading}"
     figure, models = style.model_panels(measured, "Calibration error across turns", note, sharey=True)
     for ax, rows in models:
         for index, (condition, label) in enumerate(_CONDITIONS.items()):
@@ -101,7 +95,7 @@ def figure3(bins: pd.DataFrame, reading: str) -> Figure:
 
 def figure4(drift: pd.DataFrame, reading: str) -> Figure:
     names = model_names(drift.model)
-    note = f"{_sizes(drift.questions)} questions per point. {style.INTERVALS} {reading}"
+    note = f"{style.sizes(drift.questions)} questions per point. {style.INTERVALS} {reading}"
     figure, (ax,) = style.panels(1, "Mean confidence drift score (CDS)", note, (1 + 0.75 * len(names), 3.2))
     ax.axhline(0, lw=0.8, color=style.GREY)
     for index, (condition, label) in enumerate(_CONDITIONS.items()):

@@ -120,6 +120,11 @@ def legend(figure: Figure) -> None:
         figure.set_size_inches(width + 0.5 + 0.065 * max(map(len, lines)), max(height, 1.2 + 0.19 * len(lines)))
 
 
+def sizes(counts: pd.Series) -> str:
+    low, high = (counts.min(), counts.max()) if len(counts) else (0, 0)
+    return f"n={low:,.0f}" if low == high else f"n={low:,.0f} to {high:,.0f}"
+
+
 def left_out_note(table: pd.DataFrame) -> str:
     return f"{int(table.left_out.sum()):,} trials had no usable answer or confidence, and are left out."
 

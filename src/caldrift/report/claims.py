@@ -152,14 +152,13 @@ def _cdur(ledger: pd.DataFrame) -> Iterator[Claim]:
         verdict = "Helped" if "CABStop helped" in first else "Did not help"
         yield Claim("CABStop", "Proposed, and never run.", f"{verdict} on a smaller model", first, "04_stats_cabstop")
     if outputs.has(paths.PAPERS, "lockin_propositions"):
-        held = outputs.load(paths.PAPERS, "lockin_propositions").select_dtypes("bool")
+        held = outputs.load(paths.PAPERS, "lockin_propositions")
+        claimed = held.select_dtypes("bool").drop(columns="3.3 U shape")
         yield Claim(
             "Propositions 3.4 to 3.6 and 6.1",
             "Follow from the commitment model.",
-            "Hold in simulation" if held.iloc[:, 1:].all().all() else "Depend on assumptions",
-            f"Of {len(held)} simulated scenarios: "
-            + "; ".join(f"{name} in {count}" for name, count in held.sum().items())
-            + ".",
+            "Hold in simulation" if claimed.all().all() else "Hold in part" if claimed.any().any() else "Do not hold",
+            " ".join(findings.lockin(held)),
             "05_lockin",
         )
 

@@ -51,12 +51,11 @@ def sacd(run: str) -> list[str]:
     changes = outputs.load(run, "comparisons").set_index(["model", "measure", "contrast"])
     sentences = []
     for model, name in model_names(changes.index.get_level_values("model")).items():
-        h1, h3 = tests.loc[model, "H1"], tests.loc[model, "H3"]
-        drift = "no detectable drift in confidence"
-        if not h1.p_bh >= ALPHA:
-            drift = (
-                f"H1 is {h1.result}" if pd.isna(h1.p_bh) else f"confidence {'rises' if h1.effect_size > 0 else 'falls'}"
-            )
+        h1, h2, h3 = (tests.loc[model, hypothesis] for hypothesis in ("H1", "H2", "H3"))
+        drift = f"H1 is {h1.result}" if pd.isna(h1.p_bh) else "no detectable drift in confidence"
+        if h1.p_bh < ALPHA:
+            drift = f"confidence {'rises' if h1.effect_size > 0 else 'falls'}"
+            drift += "" if h2.p_bh < ALPHA else ", but not detectably more than between independent draws"
         sentences.append(
             f"{name}: {drift}. From turn 1 to 5 it moves by "
             f"{interval(changes.loc[model, 'cds', 'B: turn 5 minus turn 1'])}, corrected {p_text(h1.p_bh)}, and "
@@ -104,6 +103,18 @@ def cabstop(run: str) -> list[str]:
             f"{rows.ece['CABStop, constant confidence']:.2f}, so a low ECE alone shows little; our rule's AUROC is "
             f"{ours.auroc:.2f}.",
         ]
+    return sentences
+
+
+def lockin(held: pd.DataFrame) -> list[str]:
+    sentences = []
+    for opening, group in {
+        "Within the paper's assumptions": held[held.correction == 0],
+        "With corrections": held[held.correction > 0],
+    }.items():
+        counts = group.select_dtypes("bool").sum()
+        listed = "; ".join(f"{claim} in {count}" for claim, count in counts.items())
+        sentences.append(f"{opening}, of {len(group)} simulated scenarios: {listed}.")
     return sentences
 
 

@@ -18,8 +18,10 @@ def intervals_of(sums: Floats, rng: np.random.Generator, resamples: int = rs.RES
     total, totals = sums.sum(axis=0), rs.bootstrap(sums, rng, resamples)
     point, spread = rs.measures(total), rs.measures(totals)
     found = {name: (float(point[name]), *rs.percentiles(spread[name], len(sums))) for name in rs.MEANS}
-    bounds = rs.ece_interval(float(point["ece"]), *rs.ece_errors(total, totals), len(sums))
-    return {**found, "ece": (float(point["ece"]), *np.clip(bounds, 0, 1))}
+    low, high = rs.ece_interval(float(point["ece"]), *rs.ece_errors(total, totals), len(sums))
+    _, gap_low, gap_high = found["gap"]
+    low = np.max([low, gap_low, -gap_high])  # ECE is never below the size of the gap.
+    return {**found, "ece": (float(point["ece"]), *np.clip([low, high], 0, 1))}
 
 
 def noise_floor(confidence: Floats, rng: np.random.Generator, simulations: int = 1000) -> tuple[float, float]:

@@ -84,7 +84,7 @@ def propositions(run: Simulated, delta: float = 0.10) -> dict[str, object]:
     best_other = min(ece_at_stop(run, threshold) for threshold in np.arange(-0.3, 0.51, 0.05))
     return {
         "3.3 U shape": is_u_shaped(curves.ece),
-        "3.4 confidence rises": _never_falls(curves.confidence) and curves.confidence.diff().sum() > _TOLERANCE,
+        "3.4 confidence never falls": _never_falls(curves.confidence),
         "3.5 gap never falls past B*": _never_falls(past.gap),
         "3.6 plateau with rising confidence": bool(plateau.confidence.diff().sum() > _TOLERANCE),
         "6.1 delta is the best threshold": ece_at_stop(run, delta) <= best_other + _TOLERANCE,
