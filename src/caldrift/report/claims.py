@@ -24,6 +24,13 @@ class Claim(NamedTuple):
     verdict: str
     data_show: str
     notebook: str
+    folder: str = paths.PAPERS
+
+    @property
+    def page(self) -> str:
+        """The executed notebook in the report, where a run's notebooks do not carry the study's name."""
+        stem = self.notebook if self.folder == paths.PAPERS else self.notebook.rpartition("_")[0]
+        return f"{self.folder}/{stem}.html"
 
 
 def _holds(condition: bool) -> str:
@@ -139,6 +146,7 @@ def _cdur(ledger: pd.DataFrame) -> Iterator[Claim]:
             "; ".join(f"{names[row.model]}: {row.verdict}" for row in verdicts.itertuples())
             + ". This cannot settle it for Llama.",
             "04_stats_cdur",
+            run,
         )
         yield Claim(
             "Overconfidence at every budget",
@@ -146,11 +154,13 @@ def _cdur(ledger: pd.DataFrame) -> Iterator[Claim]:
             f"{'Seen' if (gaps.gap_low > 0).all() else 'Not always seen'} on smaller models",
             f"The gap runs from {gaps.gap.min():+.2f} to {gaps.gap.max():+.2f}.",
             "04_stats_cdur",
+            run,
         )
-    if outputs.has("cabstop-smollm2", "policies"):
-        first = findings.cabstop("cabstop-smollm2")[0]
-        verdict = "Helped" if "CABStop helped" in first else "Did not help"
-        yield Claim("CABStop", "Proposed, and never run.", f"{verdict} on a smaller model", first, "04_stats_cabstop")
+    run = "cabstop-smollm2"
+    if outputs.has(run, "policies"):
+        first = findings.cabstop(run)[0]
+        verdict = f"{'Helped' if 'CABStop helped' in first else 'Did not help'} on a smaller model"
+        yield Claim("CABStop", "Proposed, and never run.", verdict, first, "04_stats_cabstop", run)
     if outputs.has(paths.PAPERS, "lockin_propositions"):
         held = outputs.load(paths.PAPERS, "lockin_propositions")
         claimed = held.select_dtypes("bool").drop(columns="3.3 U shape")

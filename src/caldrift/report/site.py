@@ -120,12 +120,9 @@ def write_site(ledger: pd.DataFrame) -> Path:
     for stale in _site().iterdir():
         if stale.is_dir() and stale.name not in (*runs, paths.PAPERS):
             shutil.rmtree(stale)
-    notebooks = {
-        page.stem: f"{page.parent.name}/{page.name}"
-        for page in sorted(_site().glob("*/0*.html"), key=lambda p: "smollm2" in p.parent.name)
-    }
+    notebooks = {f"{page.parent.name}/{page.name}" for page in _site().glob("*/0*.html")}
     outputs.write(_site() / "style.css", (_HERE / "templates" / "style.css").read_bytes())
-    _page("ledger.html", "ledger.html", title="The ledger", ledger=ledger)
+    _page("ledger.html", "ledger.html", title="The ledger", ledger=ledger.set_index("verdict").reset_index())
     _page(
         "index.html",
         "index.html",
