@@ -1,6 +1,7 @@
 """Runs a collection: checks it, resumes it, and spreads what is left over workers."""
 
 import asyncio
+import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -180,6 +181,8 @@ async def _collect(settings: Settings, stack: ExitStack) -> str:
     outcome = await _survey(settings, questions, finished)
     cache = stack.enter_context(closing(Cache(paths.cache() if settings.cache else None)))
     caller = Caller(settings, endpoint, judge, finished, log, cache, spending, str(entry["identity"].get("revision")))
+    gc.freeze()  # Otherwise each full garbage collection walks every imported library, and all workers wait for it.
+    stack.callback(gc.unfreeze)
     await _spread(caller, questions, entry, pace, outcome)
     if cache.fault:
         print(f"The cache could not be used ({cache.fault}); the raw files are unaffected.", file=sys.stderr)
