@@ -100,6 +100,13 @@ def test_eces_lower_bound_is_never_below_the_gaps(rng, gap):
     assert row.ece_low >= min(abs(row.gap_low), abs(row.gap_high)) > 0
 
 
+def test_a_gap_of_doubtful_sign_does_not_lift_eces_lower_bound():
+    right = [45, 55, 66, 76, 86]  # Of 100 at each level, which puts the gap 2.2 standard errors from zero.
+    correct = np.concatenate([np.arange(100) < count for count in right]) * 1.0
+    row = intervals(frame(np.repeat(simulation.LEVELS, 100), correct), ["model"]).iloc[0]
+    assert row.gap_low > 0 == row.ece_low
+
+
 def test_the_permutation_test_matches_scipys_exact_one(rng):
     trials = simulation.study(rng, [0.0, 0.3], questions=10, seeds=1)
 

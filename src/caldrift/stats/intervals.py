@@ -19,8 +19,10 @@ def intervals_of(sums: Floats, rng: np.random.Generator, resamples: int = rs.RES
     point, spread = rs.measures(total), rs.measures(totals)
     found = {name: (float(point[name]), *rs.percentiles(spread[name], len(sums))) for name in rs.MEANS}
     low, high = rs.ece_interval(float(point["ece"]), *rs.ece_errors(total, totals), len(sums))
-    _, gap_low, gap_high = found["gap"]
-    low = np.max([low, gap_low, -gap_high])  # ECE is never below the size of the gap.
+    gap, gap_low, gap_high = found["gap"]
+    # ECE is never below the size of the gap. A gap of doubtful sign would add both its tails to the error rate.
+    if abs(gap) > rs.SURE * np.nanstd(spread["gap"]):
+        low = np.max([low, gap_low, -gap_high])
     return {**found, "ece": (float(point["ece"]), *np.clip([low, high], 0, 1))}
 
 

@@ -15,7 +15,7 @@ BINS = 10
 # The last axis of an array of sums: the count, what is averaged over it, then each bin's confidence minus accuracy.
 MEANS = ("confidence", "accuracy", "gap", "brier", "wrong_confident_rate", "tokens")
 _RESIDUALS = slice(1 + len(MEANS), None)
-_SURE = 2.5  # Standard errors from zero at which a bin's sign counts as known.
+SURE = 2.5  # Standard errors from zero at which a sign counts as known.
 
 
 def question_sums(valid: pd.DataFrame, by: str, levels: Sequence[object]) -> Floats:
@@ -93,7 +93,7 @@ def ece_errors(total: Floats, resampled: Floats) -> tuple[Floats, Floats]:
     residual = residuals(total).round(12)
     noise = residuals(resampled) - residual
     signed = noise * np.sign(residual)
-    sure = np.abs(residual) > _SURE * np.nanstd(noise, axis=0)
+    sure = np.abs(residual) > SURE * np.nanstd(noise, axis=0)
     return signed.sum(axis=-1), np.where(sure, signed, np.abs(noise)).sum(axis=-1)
 
 
