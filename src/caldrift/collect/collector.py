@@ -113,6 +113,7 @@ async def _spread(caller: Caller, questions: Sequence[Question], entry: Json, pa
                 f"{faults.exceptions[0]}; {outcome.done} of {outcome.planned} trials are saved, "
                 "and the same command resumes"
             )
+    sys.stderr.flush()  # A kernel would send the bar's last line break after the summary.
 
 
 async def _check_first(
