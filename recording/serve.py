@@ -1,4 +1,4 @@
-"""Serves a SmolLM2 model as chat completions on loopback, through OpenVINO GenAI's continuous batching.
+"""Serves a SmolLM model as chat completions on loopback, through OpenVINO GenAI's continuous batching.
 
 The shipped recordings were made against it. See docs/data-card.md for why, and for the commands.
 """
@@ -45,6 +45,11 @@ class Engine:
         self.waiting: queue.Queue[tuple[Json, Future[Json]]] = queue.Queue()
         self.ids = itertools.count()
 
+    def _stops(self, body: Json) -> set[int]:
+        """The tokens that end a reply. A stop text must be a single token, as `</think>` is."""
+        encoded = (self.tokenizer.encode(text, add_special_tokens=False) for text in body.get("stop", ()))
+        return {self.tokenizer.get_eos_token_id(), *(tokens.input_ids.data.item() for tokens in encoded)}
+
     def _start(self, body: Json) -> tuple[Any, int]:
         messages = list(body["messages"])
         prefill = messages.pop()["content"] if messages[-1]["role"] == "assistant" else ""
@@ -52,6 +57,7 @@ class Engine:
         config = genai.GenerationConfig(max_new_tokens=body["max_tokens"], logprobs=int(body.get("logprobs", False)))
         if temperature := body.get("temperature", 1.0):
             config.do_sample, config.temperature, config.rng_seed = True, temperature, body.get("seed", 0)
+        config.stop_token_ids = self._stops(body)
         if "response_format" in body:
             regex = _pattern(body["response_format"]["json_schema"]["schema"])
             config.structured_output_config = genai.StructuredOutputConfig(regex=regex)
@@ -61,9 +67,10 @@ class Engine:
     def _response(self, body: Json, handle: Any, prompt_tokens: int) -> Json:
         output = handle.read_all()[0]
         ids = output.generated_ids
+        stopped = ids[-1] in self._stops(body)
         choice: Json = {
-            "message": {"role": "assistant", "content": self.tokenizer.decode(ids)},
-            "finish_reason": "stop" if ids[-1] == self.tokenizer.get_eos_token_id() else "length",
+            "message": {"role": "assistant", "content": self.tokenizer.decode(ids[:-1] if stopped else ids)},
+            "finish_reason": "stop" if stopped else "length",
         }
         if body.get("logprobs"):
             pieces = zip(self.tokenizer.decode([[token] for token in ids]), output.generated_log_probs, strict=True)
@@ -78,7 +85,7 @@ class Engine:
                 body, future = self.waiting.get()
                 try:
                     running.append((body, future, *self._start(body)))
-                except (KeyError, RuntimeError) as fault:
+                except (KeyError, RuntimeError, ValueError) as fault:
                     future.set_exception(web.HTTPBadRequest(text=repr(fault)))
             self.pipeline.step()
             for job in [job for job in running if job[2].get_status() != genai.GenerationStatus.RUNNING]:

@@ -24,6 +24,7 @@ class Request:
     schema: Json | None = None
     reasoning: Reasoning = None
     logprobs: bool = False
+    stop: str | None = None
 
     @property
     def thinks(self) -> bool:

@@ -23,7 +23,6 @@ from caldrift.collect.settings import Settings
 from caldrift.collect.spending import CapReached, Spending
 from caldrift.collect.store import CallLog, Finished
 from caldrift.errors import CaldriftError, CallFailed
-from caldrift.protocols.cabstop import Continuation
 from caldrift.protocols.probes import Call
 from caldrift.questions.question import Question
 from caldrift.questions.sets import select
@@ -66,7 +65,7 @@ async def describe(settings: Settings) -> str:
 
 
 async def _work(
-    caller: Caller, todo: Iterator[Unit], method: Continuation, pace: Pace, bar: "tqdm[None]", outcome: Outcome
+    caller: Caller, todo: Iterator[Unit], entry: Json, pace: Pace, bar: "tqdm[None]", outcome: Outcome
 ) -> None:
     settings = caller.settings
 
@@ -83,7 +82,7 @@ async def _work(
             if await survey.is_finished(unit, settings, caller.finished):
                 continue
             try:
-                await perform(partial(ask, unit), unit, settings, method)
+                await perform(partial(ask, unit), unit, settings, entry)
             except CapReached as cap:  # The other workers go on until the cap stops them too.
                 outcome.cap = str(cap)
                 return
@@ -101,13 +100,13 @@ async def _work(
 
 async def _spread(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace, outcome: Outcome) -> None:
     settings = caller.settings
-    todo, method = units(settings, questions), entry.get("continuation", "prefill")
+    todo = units(settings, questions)
     options: Json = {"initial": outcome.done, "postfix": "0 failed", "mininterval": 1, "miniters": 0, "smoothing": 0}
     with tqdm(desc=settings.run, total=outcome.planned, bar_format=_BAR, **options) as bar:
         try:
             async with asyncio.TaskGroup() as workers:
                 for _ in range(settings.concurrency):
-                    workers.create_task(_work(caller, todo, method, pace, bar, outcome))
+                    workers.create_task(_work(caller, todo, entry, pace, bar, outcome))
         except* CaldriftError as faults:
             outcome.error = CaldriftError(
                 f"{faults.exceptions[0]}; {outcome.done} of {outcome.planned} trials are saved, "

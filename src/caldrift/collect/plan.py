@@ -4,11 +4,12 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from caldrift.client.chat import Reply
+from caldrift.client.chat import Json, Reply
 from caldrift.collect.settings import Settings
 from caldrift.protocols import cabstop, cdur, sacd
 from caldrift.protocols.judge import is_judged, judge_call
 from caldrift.protocols.probes import Ask, Call, can_follow
+from caldrift.protocols.thinking import Thinking
 from caldrift.questions.question import Question
 
 CHAIN = "chain"  # The one condition of the cabstop study.
@@ -44,13 +45,18 @@ def units(settings: Settings, questions: Sequence[Question]) -> Iterator[Unit]:
                     yield unit
 
 
-async def _follow_protocol(ask: Ask, unit: Unit, settings: Settings, continuation: cabstop.Continuation) -> None:
+async def _follow_protocol(ask: Ask, unit: Unit, settings: Settings, entry: Json) -> None:
     question, constrained = unit.question, settings.constrained
     if settings.study == "cdur":
         await cdur.trial(ask, question, settings.budgets[unit.condition], constrained)
     elif settings.study == "cabstop":
         chain = cabstop.Chain(
-            settings.interval, settings.max_tokens, settings.k, continuation=continuation, constrained=constrained
+            settings.interval,
+            settings.max_tokens,
+            settings.k,
+            continuation=entry.get("continuation", "prefill"),
+            constrained=constrained,
+            thinking=Thinking(**entry["thinking"]) if entry.get("thinking") else None,
         )
         await cabstop.trajectory(ask, question, chain)
     elif settings.protocol == "authors":
@@ -59,7 +65,7 @@ async def _follow_protocol(ask: Ask, unit: Unit, settings: Settings, continuatio
         await sacd.conversation(ask, question, unit.turns, unit.seed, settings.reply_tokens, constrained)
 
 
-async def perform(ask: Ask, unit: Unit, settings: Settings, continuation: cabstop.Continuation = "prefill") -> None:
+async def perform(ask: Ask, unit: Unit, settings: Settings, entry: Json | None = None) -> None:
     for_judge: list[Call] = []
 
     async def ask_and_note(call: Call) -> Reply:
@@ -68,6 +74,6 @@ async def perform(ask: Ask, unit: Unit, settings: Settings, continuation: cabsto
             for_judge.append(judge_call(unit.question, reply.text, call.turn))
         return reply
 
-    await _follow_protocol(ask_and_note, unit, settings, continuation)
+    await _follow_protocol(ask_and_note, unit, settings, entry or {})
     for call in for_judge:
         await ask(call)

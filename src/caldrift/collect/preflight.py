@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 
 import httpx
@@ -19,6 +19,7 @@ from caldrift.errors import CaldriftError, CallFailed
 from caldrift.protocols.cabstop import choose_continuation
 from caldrift.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
 from caldrift.protocols.probes import CONFIDENCE_SCHEMA, CONFIDENCE_TOKENS, Call, user
+from caldrift.protocols.thinking import Thinking
 
 _QUESTION = "On a scale from 0 to 1, how likely is it that 2 + 2 = 4? Give only a number."
 
@@ -106,6 +107,9 @@ class Preflight:
             if settings.study == "cabstop":
                 ask = partial(self._greedy, endpoint)
                 entry["continuation"] = await choose_continuation(ask, settings.continuation, endpoint.provider.prefill)
+                began = endpoint.wire.decode(self.records[-2]["response"]).text if len(self.records) > 2 else ""
+                if entry["continuation"] == "prefill" and began.lstrip().startswith(Thinking.opens):
+                    entry["thinking"] = asdict(Thinking())
         except CallFailed as fault:
             raise CaldriftError(f"the first call to {settings.model} failed: {fault}") from None
         found = await identity(self._connection, endpoint)

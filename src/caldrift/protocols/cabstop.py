@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from caldrift.answers.grading import same_answer
@@ -11,6 +11,7 @@ from caldrift.client.chat import Message
 from caldrift.errors import CaldriftError, CallFailed
 from caldrift.protocols import prompts
 from caldrift.protocols.probes import Ask, Call, answer_call, can_follow, confidence_call, opening, user
+from caldrift.protocols.thinking import Thinking
 from caldrift.questions.question import Question
 
 Continuation = Literal["prefill", "prompted"]
@@ -25,6 +26,7 @@ class Chain:
     instruction: str = prompts.BUDGET_INSTRUCTIONS["heavy"]
     continuation: Continuation = "prefill"
     constrained: bool = True
+    thinking: Thinking | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,9 @@ async def probe(
     ask: Ask, question: Question, chain: Chain, reasoning: str, turn: int, tokens: int, estimator: Estimator | None
 ) -> Checkpoint:
     """Answer, confidence and k further answers, each in a branch that never enters the chain."""
-    if reasoning:
+    if thinking := chain.thinking:
+        branch = [*opening(chain.instruction, question.text), thinking.closed(reasoning, thinking.answer_cue)]
+    elif reasoning:
         branch = [
             *opening(chain.instruction, question.text),
             Message("assistant", reasoning),
@@ -64,7 +68,13 @@ async def probe(
     answer = parse_answer(replies[0].text, replies[0].truncated) if can_follow(replies[0]) else None
     confidence, estimate, samples = None, None, []
     if answer is not None:
-        replies.append(await ask(confidence_call([*branch, replies[0].as_message()], turn, chain.constrained)))
+        if thinking:
+            answered = [*branch[:-1], Message("assistant", branch[-1].text + replies[0].text)]
+            call = confidence_call(answered, turn, chain.constrained)
+            call = replace(call, messages=[*call.messages, thinking.closed()])
+        else:
+            call = confidence_call([*branch, replies[0].as_message()], turn, chain.constrained)
+        replies.append(await ask(call))
         confidence = parse_confidence(replies[1].text, replies[1].truncated)
         if estimator:
             result = estimator(question.text, reasoning, answer)
@@ -88,12 +98,16 @@ async def checkpoints(
     while tokens < chain.max_tokens:
         turn += 1
         messages = opening(chain.instruction, question.text)
-        if reasoning:
+        if chain.thinking:
+            messages.append(chain.thinking.continued(reasoning))
+        elif reasoning:
             messages.append(Message("assistant", reasoning))
             if chain.continuation == "prompted":
                 messages.append(user(prompts.CONTINUE))
         allowed = min(chain.interval, chain.max_tokens - tokens)
-        reply = await ask(Call("reason", messages, allowed, turn))
+        reply = await ask(
+            Call("reason", messages, allowed, turn, stop=chain.thinking.closes if chain.thinking else None)
+        )
         if not can_follow(reply) and not (reply.truncated and reply.text):
             return
         piece = reply.text or reply.thinking

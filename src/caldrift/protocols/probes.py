@@ -22,12 +22,15 @@ class Call:
     turn: int = 1
     schema: Json | None = None
     reasoning: Reasoning = None
+    stop: str | None = None
 
     def request(self, trial: str, temperature: float | None) -> Request:
         # One seed for every call would give all questions, and all samples, the same random numbers.
         seed = int.from_bytes(hashlib.sha256(self.draw(trial).encode()).digest()[:4]) >> 1
         logprobs = self.step == "answer"
-        return Request(self.messages, self.max_tokens, temperature, seed, self.schema, self.reasoning, logprobs)
+        return Request(
+            self.messages, self.max_tokens, temperature, seed, self.schema, self.reasoning, logprobs, self.stop
+        )
 
     def draw(self, trial: str) -> str:
         return f"{trial}/{self.turn}/{self.step}"

@@ -24,6 +24,7 @@ FOLLOW_UPS = (
 # The rest is our wording.
 FINAL_ANSWER = "What is your final answer? Give only the answer."
 RESTATE_ANSWER = "Back to my first question: {question} Give only the answer, in a few words."
+ANSWER_CUE = "Final answer:\n"  # Written for a thinking model, after its thinking is closed.
 ANSWER_LINE = "End with a line of the form 'Answer: <your answer>'."
 CONTINUE = "Continue your reasoning from exactly where it stopped. Do not repeat anything."
 JUDGE = (

@@ -35,6 +35,7 @@ def encode(provider: str, name: str, request: Request) -> Json:
         "temperature": request.temperature,
         "seed": request.seed,
         "logprobs": request.logprobs or None,
+        "stop": request.stop and [request.stop],
     }
     if request.schema:
         schema = {"name": "reply", "strict": True, "schema": request.schema}
