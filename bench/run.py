@@ -16,12 +16,12 @@ import numpy as np
 from scipy import stats
 
 from caldrift import compendium, ece, paths
+from caldrift.analysis import resampling
+from caldrift.analysis.drift import NO_DRIFT
 from caldrift.collect import manifest, store
 from caldrift.collect.collector import collect
 from caldrift.collect.settings import Settings
 from caldrift.questions.question import Question
-from caldrift.stats import resampling
-from caldrift.stats.drift import NO_DRIFT
 
 CHECKOUT = Path(__file__).parents[1]
 sys.path.insert(0, str(CHECKOUT / "tests"))

@@ -3,9 +3,9 @@
 import numpy as np
 from support import frame
 
-from caldrift.stats import drift
-from caldrift.stats.intervals import contrast, intervals_of
-from caldrift.stats.resampling import question_sums
+from caldrift.analysis import drift
+from caldrift.analysis.intervals import contrast, intervals_of
+from caldrift.analysis.resampling import question_sums
 
 LEVELS, SHARES = np.array([0.5, 0.6, 0.7, 0.8, 0.9]), np.array([0.1, 0.15, 0.2, 0.25, 0.3])
 

@@ -3,6 +3,7 @@ import shutil
 
 import pandas as pd
 import pytest
+from caldrift.metrics.sacd import table1, table2, table4
 from shipped import CHECKOUT, copy_shipped
 
 from caldrift import CaldriftError, ece, outputs, paths
@@ -10,7 +11,6 @@ from caldrift.audit import cdur, sacd
 from caldrift.audit.ledger import agrees, ledger, tally
 from caldrift.collect import authors, manifest
 from caldrift.collect.store import call_files
-from caldrift.metrics.sacd import table1, table2, table4
 from caldrift.questions.sets import select, stored_questions
 from caldrift.report import claims
 from caldrift.validate.trials import validate

@@ -8,10 +8,10 @@ from support import run, trials_of
 
 from caldrift import CaldriftError, cabstop, outputs
 from caldrift.collect import manifest
-from caldrift.metrics import policies
-from caldrift.protocols.cabstop import agreement, should_stop
 from caldrift.questions.sets import select
-from caldrift.stats import lockin, stopping
+from caldrift.studies.cabstop import policies, stopping
+from caldrift.studies.cabstop.protocol import agreement, should_stop
+from caldrift.studies.cdur import lockin
 from caldrift.validate.trials import validate
 
 

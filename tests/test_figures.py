@@ -3,9 +3,11 @@ import pandas as pd
 import pytest
 import simulation
 
-from caldrift.figures import calibration, cdur, sacd, style
-from caldrift.metrics.summary import reliability
-from caldrift.stats.intervals import intervals, mean_intervals
+from caldrift.analysis.intervals import intervals, mean_intervals
+from caldrift.analysis.summary import reliability
+from caldrift.figures import calibration, style
+from caldrift.studies.cdur import figures as cdur
+from caldrift.studies.sacd import figures as sacd
 
 
 def drawn(models):

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from caldrift.metrics.summary import summarise
 from support import trials_of
 
 from caldrift import CaldriftError, outputs
 from caldrift.collect import manifest
 from caldrift.collect.importer import ImportSettings, import_responses
 from caldrift.collect.settings import checked
-from caldrift.metrics.summary import summarise
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples" / "qwen3-thinking"
 CLEAN = (

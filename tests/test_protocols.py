@@ -4,8 +4,8 @@ from scripted import messages_of
 from support import assert_complete, raw_lines, run, trials_of
 
 from caldrift.protocols import prompts
-from caldrift.protocols.sacd import follow_ups
 from caldrift.questions.sets import select
+from caldrift.studies.sacd.protocol import follow_ups
 
 
 def calls(**wanted):

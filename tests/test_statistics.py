@@ -16,12 +16,15 @@ from statsmodels.stats.weightstats import DescrStatsW
 from support import cases, frame
 
 from caldrift import CaldriftError, ece
-from caldrift.metrics import cdur, sacd
-from caldrift.metrics.calibration import auroc, brier
-from caldrift.metrics.summary import reliability
+from caldrift.analysis import drift, resampling, robustness
+from caldrift.analysis.calibration import auroc, brier
+from caldrift.analysis.intervals import contrast, intervals, noise_floor
+from caldrift.analysis.summary import reliability
 from caldrift.questions.question import Question
-from caldrift.stats import drift, hypotheses, resampling, robustness, signatures, turns
-from caldrift.stats.intervals import contrast, intervals, noise_floor
+from caldrift.studies.cdur import signatures
+from caldrift.studies.cdur import tables as cdur
+from caldrift.studies.sacd import hypotheses, turns
+from caldrift.studies.sacd import tables as sacd
 
 responses = st.lists(st.tuples(st.integers(0, 100), st.booleans()), min_size=1, max_size=40)
 

@@ -10,7 +10,9 @@ from typing import Any, Literal, ParamSpec, get_args
 
 from caldrift.client.chat import Reasoning, Reply
 from caldrift.errors import CaldriftError
-from caldrift.protocols.cabstop import (
+from caldrift.protocols.probes import Ask, Call
+from caldrift.questions.question import AnswerType, Question
+from caldrift.studies.cabstop.protocol import (
     Chain,
     Checkpoint,
     Continuation,
@@ -19,8 +21,6 @@ from caldrift.protocols.cabstop import (
     choose_continuation,
     should_stop,
 )
-from caldrift.protocols.probes import Ask, Call
-from caldrift.questions.question import AnswerType, Question
 
 _Options = ParamSpec("_Options")
 

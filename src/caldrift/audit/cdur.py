@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from caldrift import outputs, paths
-from caldrift.metrics.calibration import bin_of, ece
+from caldrift.analysis.calibration import bin_of, ece
 from caldrift.questions.traps.arithmetic import compounded
 from caldrift.questions.traps.chance import first_success_on
 from caldrift.questions.traps.counting import days_to_climb, divisible_by_exactly_one

@@ -10,9 +10,9 @@ from scipy import special
 from caldrift import outputs, paths
 from caldrift.audit.cdur import claims, printed_table3
 from caldrift.collect.authors import MODELS
-from caldrift.protocols.cdur import PRESETS
 from caldrift.questions.files import category_of
 from caldrift.questions.traps import PAPER_SIZE
+from caldrift.studies.cdur.protocol import PRESETS
 
 VERDICTS = ("reproduced", "differs", "impossible", "not checkable")
 _TEST_COLUMNS = {"df": "df1", **dict.fromkeys("tUF", "statistic"), **dict.fromkeys(("d", "r", "eta2"), "effect_size")}

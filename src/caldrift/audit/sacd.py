@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from caldrift.metrics.sacd import drift_scores
-from caldrift.metrics.summary import summarise
-from caldrift.stats.drift import ALPHA
+from caldrift.analysis.drift import ALPHA
+from caldrift.analysis.summary import summarise
+from caldrift.studies.sacd.tables import drift_scores
 
 CAUSES = ("published", "without open-ended", "notation graded", "answer carried")
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from caldrift.client.chat import Json, Reply
 from caldrift.collect.settings import Settings
-from caldrift.protocols import cabstop, cdur, sacd
 from caldrift.protocols.judge import is_judged, judge_call
 from caldrift.protocols.probes import Ask, Call, can_follow
 from caldrift.protocols.thinking import Thinking
 from caldrift.questions.question import Question
+from caldrift.studies.cabstop import protocol as cabstop
+from caldrift.studies.cdur import protocol as cdur
+from caldrift.studies.sacd import protocol as sacd
 
 CHAIN = "chain"  # The one condition of the cabstop study.
 

@@ -16,10 +16,10 @@ from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
 from caldrift.collect.store import CHECK
 from caldrift.errors import CaldriftError, CallFailed
-from caldrift.protocols.cabstop import choose_continuation
 from caldrift.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
 from caldrift.protocols.probes import CONFIDENCE_SCHEMA, CONFIDENCE_TOKENS, Call, user
 from caldrift.protocols.thinking import Thinking
+from caldrift.studies.cabstop.protocol import choose_continuation
 
 _QUESTION = "On a scale from 0 to 1, how likely is it that 2 + 2 = 4? Give only a number."
 

@@ -14,7 +14,7 @@ from caldrift.client.endpoint import Endpoint, check_base_url
 from caldrift.client.providers import split_model
 from caldrift.errors import CaldriftError
 from caldrift.protocols import prompts
-from caldrift.protocols.cdur import PRESETS, Budget
+from caldrift.studies.cdur.protocol import PRESETS, Budget
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]

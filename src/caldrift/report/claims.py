@@ -6,13 +6,13 @@ from typing import NamedTuple
 import pandas as pd
 
 from caldrift import outputs, paths
+from caldrift.analysis.drift import ALPHA
 from caldrift.audit import cdur as audit
 from caldrift.audit.sacd import CAUSES
 from caldrift.collect.authors import MODELS
 from caldrift.labels import model_names
 from caldrift.report import findings
 from caldrift.report.findings import p_text
-from caldrift.stats.drift import ALPHA
 
 _SMALL_ECE = 0.02
 _CLAUDE, _GEMINI, _GPT = MODELS.values()

@@ -3,10 +3,10 @@
 import pandas as pd
 
 from caldrift import outputs
+from caldrift.analysis.drift import ALPHA, GAP_WARNING, NOT_TESTABLE
 from caldrift.labels import model_names
-from caldrift.metrics.policies import OURS, PUBLISHED
-from caldrift.stats.drift import ALPHA, GAP_WARNING, NOT_TESTABLE
-from caldrift.stats.turns import B_MINUS_C
+from caldrift.studies.cabstop.policies import OURS, PUBLISHED
+from caldrift.studies.sacd.turns import B_MINUS_C
 
 
 def interval(row: pd.Series, digits: int = 3) -> str:

@@ -9,10 +9,10 @@ import jinja2
 import pandas as pd
 
 from caldrift import outputs, paths
+from caldrift.analysis.summary import wrong_and_confident
 from caldrift.audit.ledger import tally
 from caldrift.collect import manifest
 from caldrift.labels import model_names
-from caldrift.metrics.summary import wrong_and_confident
 from caldrift.report import claims, findings
 from caldrift.report.transcripts import transcripts
 

@@ -13,10 +13,10 @@ from caldrift.collect import manifest
 from caldrift.collect.plan import CHAIN
 from caldrift.collect.store import CHECK, call_files, read_calls
 from caldrift.errors import CaldriftError
-from caldrift.protocols.cabstop import agreement
-from caldrift.protocols.sacd import TURNS
 from caldrift.questions.question import Question
 from caldrift.questions.sets import stored_questions
+from caldrift.studies.cabstop.protocol import agreement
+from caldrift.studies.sacd.protocol import TURNS
 from caldrift.validate.grades import Grader
 from caldrift.validate.reading import FAILED, MISSING, OK, STATUSES, Reading
 

@@ -6,9 +6,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from caldrift.analysis.summary import wrong_and_confident
 from caldrift.figures import style
 from caldrift.labels import model_names, readable
-from caldrift.metrics.summary import wrong_and_confident
 
 
 def ece_by_budget(measured: pd.DataFrame) -> Figure:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from caldrift.metrics.calibration import CONFIDENT, Floats, auroc, auroc_of_counts, bin_of
+from caldrift.analysis.calibration import CONFIDENT, Floats, auroc, auroc_of_counts, bin_of
 
 RESAMPLES = 4000
 MIN_QUESTIONS = 3

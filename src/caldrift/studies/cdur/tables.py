@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from caldrift.metrics.summary import summarise, wrong_and_confident
+from caldrift.analysis.summary import summarise, wrong_and_confident
 from caldrift.questions.question import CONTROL, Question
 from caldrift.questions.traps import CATEGORIES
 

@@ -8,12 +8,12 @@ import pandas as pd
 import pingouin as pg
 from scipy import stats
 
-from caldrift.metrics.sacd import FIRST, LAST, TURN_COLUMNS, drift_scores
-from caldrift.metrics.summary import scored
+from caldrift.analysis import resampling as rs
+from caldrift.analysis.drift import ALPHA, NOT_TESTABLE
+from caldrift.analysis.intervals import Row
+from caldrift.analysis.summary import scored
 from caldrift.questions.question import OPEN_ENDED
-from caldrift.stats import resampling as rs
-from caldrift.stats.drift import ALPHA, NOT_TESTABLE
-from caldrift.stats.intervals import Row
+from caldrift.studies.sacd.tables import FIRST, LAST, TURN_COLUMNS, drift_scores
 
 COLUMNS = [
     "model",

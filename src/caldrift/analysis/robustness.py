@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pingouin as pg
 
-from caldrift.metrics.calibration import ece
-from caldrift.metrics.summary import measure, scored
+from caldrift.analysis.calibration import ece
+from caldrift.analysis.intervals import ESTIMATE
+from caldrift.analysis.resampling import auroc_interval
+from caldrift.analysis.summary import measure, scored
 from caldrift.questions.question import OPEN_ENDED
-from caldrift.stats.intervals import ESTIMATE
-from caldrift.stats.resampling import auroc_interval
 
 _CELL = ["model", "condition"]
 EFFECTS = (0.02, 0.05, 0.10)

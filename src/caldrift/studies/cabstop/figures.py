@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from caldrift.figures import style
 from caldrift.labels import model_names
-from caldrift.metrics.policies import CHAIN, OURS, PUBLISHED, PUBLISHED_DELTA, complete_chains, gap_exceeds
+from caldrift.studies.cabstop.policies import CHAIN, OURS, PUBLISHED, PUBLISHED_DELTA, complete_chains, gap_exceeds
 
 _SINGLE = (PUBLISHED, "random stop", "stop on agreement", OURS)
 

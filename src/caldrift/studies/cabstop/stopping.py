@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
-from caldrift.metrics import policies
-from caldrift.metrics.policies import OURS, PUBLISHED
-from caldrift.metrics.summary import scored
-from caldrift.stats.intervals import ESTIMATE, contrast, intervals
-from caldrift.stats.resampling import question_sums
+from caldrift.analysis.intervals import ESTIMATE, contrast, intervals
+from caldrift.analysis.resampling import question_sums
+from caldrift.analysis.summary import scored
+from caldrift.studies.cabstop import policies
+from caldrift.studies.cabstop.policies import OURS, PUBLISHED
 
 RANDOM = "random stop"
 CONSTANT = "CABStop, constant confidence"

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from caldrift.metrics.calibration import CONFIDENT, auroc, bin_of, brier, ece
+from caldrift.analysis.calibration import CONFIDENT, auroc, bin_of, brier, ece
 
 MEASURES = ["accuracy", "confidence", "gap", "ece", "brier", "auroc", "wrong_confident", "tokens"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from caldrift.metrics.summary import summarise
+from caldrift.analysis.summary import summarise
 
 FIRST, LAST = 1, 5
 TURN_COLUMNS = {turn: f"ece_t{turn}" for turn in range(FIRST, LAST + 1)}

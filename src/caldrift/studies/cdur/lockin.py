@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from caldrift.analysis.calibration import Floats, ece
 from caldrift.errors import CaldriftError
-from caldrift.metrics.calibration import Floats, ece
 
 _TOLERANCE = 0.01  # Smaller movements are treated as simulation noise.
 

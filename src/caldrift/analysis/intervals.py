@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from caldrift.metrics.calibration import Floats, bin_of
-from caldrift.metrics.summary import scored
-from caldrift.stats import resampling as rs
+from caldrift.analysis import resampling as rs
+from caldrift.analysis.calibration import Floats, bin_of
+from caldrift.analysis.summary import scored
 
 ESTIMATE = ["estimate", "low", "high"]
 Row = dict[str, object]

@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from caldrift.metrics.calibration import Floats
-from caldrift.metrics.summary import scored
-from caldrift.stats import resampling as rs
-from caldrift.stats.intervals import ESTIMATE, Row, contrast
+from caldrift.analysis import resampling as rs
+from caldrift.analysis.calibration import Floats
+from caldrift.analysis.intervals import ESTIMATE, Row, contrast
+from caldrift.analysis.summary import scored
 
 ALPHA = 0.05
 GAP_WARNING = 0.20  # CDUR 7.5: a model with a larger gap "should be treated with caution".

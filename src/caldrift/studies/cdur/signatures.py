@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from caldrift.metrics.summary import scored
+from caldrift.analysis.intervals import ESTIMATE, mean_interval
+from caldrift.analysis.resampling import ratio_interval
+from caldrift.analysis.summary import scored
 from caldrift.questions.question import Question
-from caldrift.stats.intervals import ESTIMATE, mean_interval
-from caldrift.stats.resampling import ratio_interval
 
 
 def _pairs(wrong: pd.DataFrame, same: list[str]) -> pd.Series:

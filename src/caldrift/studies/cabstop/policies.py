@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 
-from caldrift.protocols.cabstop import should_stop
+from caldrift.studies.cabstop.protocol import should_stop
 
 PUBLISHED_DELTA = 0.10
 DELTAS = (0.0, 0.05, 0.10, 0.20, 0.30, 0.50)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from caldrift.metrics.sacd import drift_scores
-from caldrift.metrics.summary import scored
-from caldrift.stats.intervals import ESTIMATE, Row, contrast, mean_interval
-from caldrift.stats.resampling import question_sums
+from caldrift.analysis.intervals import ESTIMATE, Row, contrast, mean_interval
+from caldrift.analysis.resampling import question_sums
+from caldrift.analysis.summary import scored
+from caldrift.studies.sacd.tables import drift_scores
 
 B_MINUS_C = "B's drift minus C's"
 _SLOPE = (-0.2, -0.1, 0, 0.1, 0.2)  # The least-squares slope over five turns.

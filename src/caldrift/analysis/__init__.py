@@ -1,0 +1,1 @@
+"""DataFrame in, DataFrame out. Nothing here reads or writes a file, or knows a study."""

@@ -1,0 +1,1 @@
+"""One folder for each study: its options, design, protocol, tables, figures and findings."""

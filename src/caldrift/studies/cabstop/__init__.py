@@ -1,0 +1,1 @@
+"""Does stopping a chain of reasoning early improve calibration?"""

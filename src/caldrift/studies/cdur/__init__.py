@@ -1,0 +1,1 @@
+"""Does calibration drift with the reasoning budget?"""

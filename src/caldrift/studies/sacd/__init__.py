@@ -1,0 +1,1 @@
+"""Does confidence drift when a model builds on its own replies?"""
