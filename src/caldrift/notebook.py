@@ -5,6 +5,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -15,6 +16,7 @@ from caldrift.collect import manifest
 from caldrift.collect.settings import reject_unknown
 from caldrift.errors import CaldriftError
 from caldrift.labels import model_names
+from caldrift.run import VALIDATE, Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -75,6 +77,36 @@ def draw(run: str, name: str, figure: "Figure") -> None:
 
     save(run, name, figure)
     show_figure(run, name)
+
+
+@dataclass
+class OpenRun(Run):
+    """A run in a notebook. It shows what it saves, and refuses to go on once the notebook's `run` names another."""
+
+    namespace: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def check_current(self) -> None:
+        if (named := str(self.namespace["run"])) != self.name:
+            raise CaldriftError(
+                f"run is now {named!r}, but these tables are of {self.name!r}; run {self.notebook} from its first cell"
+            )
+
+    def publish(self, name: str, table: pd.DataFrame, columns: str = "") -> pd.DataFrame:
+        saved = self.save(name, table)
+        show(saved, columns)
+        return saved
+
+    def draw(self, name: str, figure: "Figure") -> None:
+        self.check_current()
+        draw(self.name, name, figure)
+
+
+def open_run(namespace: Mapping[str, Any], notebook: str, study: str | None = None) -> OpenRun:
+    """The run that the notebook's `run` parameter names. Call it as `open_run(globals(), "04_stats_cdur", "cdur")`."""
+    opened = OpenRun(start(namespace, study), notebook, namespace)
+    if notebook != VALIDATE and opened.has_grown():
+        warn([f"run {opened.name!r} has changed since it was validated; to include that, start from {VALIDATE}"])
+    return opened
 
 
 def escape(text: str) -> str:

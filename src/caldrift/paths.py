@@ -9,6 +9,7 @@ from caldrift.errors import CaldriftError
 OUTPUT_LIST = "CALDRIFT_OUTPUT_LIST"  # Names a file that collects a notebook's outputs, for make.
 AUTHORS_RUN = "sacd-authors"
 PAPERS = "papers"  # Results that belong to no run lie beside the runs' folders, under this name.
+EVIDENCE = "evidence"  # The aggregates of public responses, likewise.
 
 
 def root() -> Path:
@@ -25,7 +26,7 @@ def check_run_name(run: str) -> str:
             f"run {run!r} must be a plain folder name of up to 100 letters, digits, '.', '_' and '-', "
             "starting with a letter or digit"
         )
-    if run.lower() in (PAPERS, "ledger.csv"):
+    if run.lower() in (PAPERS, EVIDENCE, "ledger.csv"):
         raise CaldriftError(f"run {run!r} is a reserved name; choose another")
     return run
 
@@ -35,11 +36,11 @@ def raw(run: str) -> Path:
 
 
 def processed(run: str) -> Path:
-    return root() / "data" / "processed" / (run if run == PAPERS else check_run_name(run))
+    return root() / "data" / "processed" / (run if run in (PAPERS, EVIDENCE) else check_run_name(run))
 
 
 def figures(run: str) -> Path:
-    return root() / "figures" / (run if run == PAPERS else check_run_name(run))
+    return root() / "figures" / (run if run in (PAPERS, EVIDENCE) else check_run_name(run))
 
 
 def ledger() -> Path:

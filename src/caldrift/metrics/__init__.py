@@ -1,1 +1,1 @@
-"""From trials to measurements."""
+"""Released import paths. The code is in `analysis` and `studies`."""

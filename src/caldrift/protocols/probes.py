@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
+from caldrift.answers.grading import same_answer
 from caldrift.client.chat import Json, Message, Reasoning, Reply, Request
 from caldrift.protocols import prompts
 from caldrift.questions.question import Question
@@ -50,6 +51,11 @@ def opening(instruction: str | None, question: str) -> list[Message]:
 def can_follow(reply: Reply) -> bool:
     """Whether there is anything to ask a follow-up about."""
     return reply.stop != "refusal" and bool(reply.as_message().text.strip())
+
+
+def agreement(answer: str | None, samples: Sequence[str | None]) -> float | None:
+    """The share of samples that give the answer. An unreadable sample does not agree."""
+    return None if answer is None or not samples else sum(same_answer(answer, s) for s in samples) / len(samples)
 
 
 def object_of(**properties: Json) -> Json:

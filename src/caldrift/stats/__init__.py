@@ -1,1 +1,1 @@
-"""Intervals, tests and verdicts. The question is the unit of resampling throughout."""
+"""Released import paths. The code is in `analysis` and `studies`."""

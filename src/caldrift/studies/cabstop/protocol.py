@@ -5,12 +5,11 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from caldrift.answers.grading import same_answer
 from caldrift.answers.parsing import parse_answer, parse_confidence
 from caldrift.client.chat import Message
 from caldrift.errors import CaldriftError, CallFailed
 from caldrift.protocols import prompts
-from caldrift.protocols.probes import Ask, Call, answer_call, can_follow, confidence_call, opening, user
+from caldrift.protocols.probes import Ask, Call, agreement, answer_call, can_follow, confidence_call, opening, user
 from caldrift.protocols.thinking import Thinking
 from caldrift.questions.question import Question
 
@@ -38,11 +37,6 @@ class Checkpoint:
     estimate: float | None  # The auxiliary estimate that the answer is right.
     samples: tuple[str | None, ...]
     probe_tokens: int
-
-
-def agreement(answer: str | None, samples: Sequence[str | None]) -> float | None:
-    """The share of samples that give the answer. An unreadable sample does not agree."""
-    return None if answer is None or not samples else sum(same_answer(answer, s) for s in samples) / len(samples)
 
 
 def should_stop(confidence: float | None, estimate: float | None, delta: float) -> bool:

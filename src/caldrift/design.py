@@ -1,0 +1,67 @@
+"""A run's design: its conditions in order, each with its turns. Validation and analysis read it from the manifest."""
+
+from dataclasses import asdict, dataclass
+
+from caldrift.client.chat import Json
+from caldrift.errors import CaldriftError
+
+
+@dataclass(frozen=True)
+class Condition:
+    name: str
+    turns: tuple[int, ...] = (1,)
+    linked: bool = False  # Each turn builds on the one before. Otherwise the turns are independent draws.
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """A chain has a turn every `interval` tokens, so it may go on past its planned turns."""
+
+    interval: int
+    max_tokens: int
+
+
+@dataclass(frozen=True)
+class Design:
+    conditions: tuple[Condition, ...]
+    steps: tuple[str, ...] = ("confidence",)  # The calls that a trial must have to be complete.
+    controls: tuple[str, ...] = ()  # Categories that are reported apart, and stay out of the verdict.
+    checkpoints: Checkpoints | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [condition.name for condition in self.conditions]
+
+    def as_json(self) -> Json:
+        return asdict(self)
+
+
+def design_of(manifest: Json) -> Design:
+    try:
+        if "design" not in manifest:
+            return _first_release(manifest["study"], manifest["settings"])
+        recorded = manifest["design"]
+        return Design(
+            tuple(Condition(c["name"], tuple(c["turns"]), c["linked"]) for c in recorded["conditions"]),
+            tuple(recorded["steps"]),
+            tuple(recorded["controls"]),
+            recorded["checkpoints"] and Checkpoints(**recorded["checkpoints"]),
+        )
+    except (KeyError, TypeError) as fault:
+        raise CaldriftError(f"the design in the run's manifest.json is damaged ({fault})") from None
+
+
+def _first_release(study: str, settings: Json) -> Design:
+    """What a manifest without a design meant when it was written. Frozen: it must never follow today's code."""
+    imported = settings.get("imported")
+    steps = ("reply",) if imported or settings.get("protocol") == "authors" else ("confidence",)
+    if study == "cabstop":
+        samples = tuple(f"sample{draw}" for draw in range(1, settings["k"] + 1))
+        checkpoints = Checkpoints(settings["interval"], settings["max_tokens"])
+        return Design((Condition("chain", (0, 1), linked=True),), steps + samples, checkpoints=checkpoints)
+    if study == "sacd":
+        five = (1, 2, 3, 4, 5)
+        known = {"A": Condition("A"), "B": Condition("B", five, linked=True), "C": Condition("C", five)}
+        return Design(tuple(known[name] for name in settings.get("conditions") or known), steps)
+    names = settings["conditions"] if imported else settings["budgets"]
+    return Design(tuple(map(Condition, names)), steps, controls=() if imported else ("easy",))

@@ -1,0 +1,1 @@
+from caldrift.studies.cabstop.figures import *  # noqa: F403

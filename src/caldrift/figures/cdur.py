@@ -1,0 +1,1 @@
+from caldrift.studies.cdur.figures import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.studies.sacd.figures import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.analysis.calibration import *  # noqa: F403

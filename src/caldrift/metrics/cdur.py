@@ -1,0 +1,1 @@
+from caldrift.studies.cdur.tables import *  # noqa: F403

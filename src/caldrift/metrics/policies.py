@@ -1,0 +1,1 @@
+from caldrift.studies.cabstop.policies import *  # noqa: F403

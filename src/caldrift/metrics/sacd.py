@@ -1,0 +1,1 @@
+from caldrift.studies.sacd.tables import *  # noqa: F403

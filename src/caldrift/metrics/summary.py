@@ -1,0 +1,1 @@
+from caldrift.analysis.summary import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.studies.cabstop.protocol import *  # noqa: F403

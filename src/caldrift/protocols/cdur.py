@@ -1,0 +1,1 @@
+from caldrift.studies.cdur.protocol import *  # noqa: F403

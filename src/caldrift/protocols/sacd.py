@@ -1,0 +1,1 @@
+from caldrift.studies.sacd.protocol import *  # noqa: F403

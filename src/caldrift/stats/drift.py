@@ -1,0 +1,1 @@
+from caldrift.analysis.drift import *  # noqa: F403

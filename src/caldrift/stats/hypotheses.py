@@ -1,0 +1,1 @@
+from caldrift.studies.sacd.hypotheses import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.analysis.intervals import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.studies.cdur.lockin import *  # noqa: F403

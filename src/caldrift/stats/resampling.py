@@ -1,0 +1,1 @@
+from caldrift.analysis.resampling import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.analysis.robustness import *  # noqa: F403

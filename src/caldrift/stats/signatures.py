@@ -1,0 +1,1 @@
+from caldrift.studies.cdur.signatures import *  # noqa: F403

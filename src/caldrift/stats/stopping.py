@@ -1,0 +1,1 @@
+from caldrift.studies.cabstop.stopping import *  # noqa: F403

@@ -1,0 +1,1 @@
+from caldrift.studies.sacd.turns import *  # noqa: F403
