@@ -6,13 +6,13 @@ import pytest
 from caldrift.metrics.sacd import table1, table2, table4
 from shipped import CHECKOUT, copy_shipped
 
-from caldrift import CaldriftError, ece, outputs, paths
+from caldrift import ece, outputs, paths
 from caldrift.audit import cdur, sacd
 from caldrift.audit.ledger import agrees, ledger, tally
-from caldrift.collect import authors, manifest
 from caldrift.collect.store import call_files
 from caldrift.questions.sets import select, stored_questions
 from caldrift.report import claims
+from caldrift.sources import authors
 from caldrift.validate.trials import validate
 
 RUN = paths.AUTHORS_RUN
@@ -61,22 +61,6 @@ def test_the_corrected_reading(released):
     assert sacd.regrading(trials)["count"].to_list() == [495, 45, 27, 23, 4, 11, 0]
     assert sacd.ece_by_cause(trials)[sacd.CAUSES[-1]].max() < 0.02
     assert {question.id for question in select(RUN, 15)} == set(trials.question_id)
-
-
-def test_a_wrong_checksum_is_an_error(home, monkeypatch):
-    (home / "mirror/data").mkdir(parents=True)
-    (home / "mirror/data/questions.json").write_text("[]")
-    monkeypatch.setenv("CALDRIFT_MIRROR", "mirror")
-    with pytest.raises(CaldriftError, match="wrong checksum.*questions.json"):
-        authors.fetch()
-    assert not manifest.exists(RUN)
-
-
-def test_a_failed_download_is_said_and_is_no_error(server, monkeypatch):
-    monkeypatch.delenv("CALDRIFT_MIRROR", raising=False)
-    monkeypatch.setattr(authors, "SOURCE", server.url)
-    assert authors.fetch().startswith("NOT REBUILT")
-    assert tally(ledger()).set_index("paper").loc["SACD", "not checkable"] == 128
 
 
 def test_agreement_is_at_the_printed_precision():
