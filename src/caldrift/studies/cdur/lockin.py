@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import least_squares
 
 from caldrift.analysis.calibration import Floats, ece
 from caldrift.errors import CaldriftError
@@ -57,6 +58,22 @@ def simulate(model: LockIn, chains: int = 4000, step: int = 32, max_tokens: int 
         confidence.append(reinforcing / budget)
         correct.append(right)
     return Simulated(budgets.astype(float), np.array(confidence), np.array(correct, dtype=float))
+
+
+def fit(tokens: Floats, wrong: Floats) -> LockIn:
+    """The error, correction and fade that best give the share still `wrong` after `tokens`: multiples of 100, from 0.
+
+    The rest of the model concerns confidence, which answers alone cannot measure, and keeps its defaults.
+    """
+    elapsed, at = np.arange(0, tokens.max(), 100), (tokens // 100).astype(int)
+
+    def misfit(logs: Floats) -> Floats:
+        correction, fade = np.exp(logs)
+        return wrong[0] * np.cumprod([1, *(1 - correction * np.exp(-elapsed / fade))])[at] - wrong
+
+    logs = least_squares(misfit, np.log([0.01, tokens.max()]), bounds=([-20, 0], [0, 20])).x
+    correction, fade = (float(f"{value:.3g}") for value in np.exp(logs))  # Further digits vary by machine.
+    return LockIn(error=float(wrong[0]), correction=correction, fade=fade)
 
 
 def _never_falls(values: pd.Series) -> bool:
