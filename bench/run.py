@@ -1,14 +1,11 @@
 """Benchmarks, on scripted servers and made-up data in temporary folders. docs/benchmarks.md has the figures."""
 
-import asyncio
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import nbformat
@@ -19,16 +16,15 @@ from caldrift import compendium, ece, paths
 from caldrift.analysis import resampling
 from caldrift.analysis.drift import NO_DRIFT
 from caldrift.collect import manifest, store
-from caldrift.collect.collector import collect
 from caldrift.collect.settings import Settings
 from caldrift.questions.question import Question
 
 CHECKOUT = Path(__file__).parents[1]
 sys.path.insert(0, str(CHECKOUT / "tests"))
+import collection  # noqa: E402
 import simulation  # noqa: E402
 from support import frame, outside_make  # noqa: E402
 
-CALLS_PER_QUESTION = 11
 missed = []
 
 
@@ -45,43 +41,6 @@ def measured(*command: str) -> tuple[float, float]:
     if status:
         raise SystemExit(f"failed: {command}")
     return time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-
-
-@contextmanager
-def server(latency: float) -> Iterator[str]:
-    command = [sys.executable, CHECKOUT / "tests/scripted.py", str(latency)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        yield process.stdout.readline().strip()
-
-
-def throughput() -> None:
-    with server(0.2) as url:
-        settings = Settings(
-            model="compatible/toy", base_url=url, run="speed", n_questions=455, seeds=[1], concurrency=64
-        )
-        start = time.perf_counter()
-        asyncio.run(collect(settings))
-        whole = time.perf_counter() - start
-    calls = [r for path in store.call_files("speed") for _, r, _ in store.read_calls(path) if r["question_id"]]
-    seconds = max(call["started"] + call["seconds"] for call in calls) - min(call["started"] for call in calls)
-    share, overall = (len(calls) / span / (64 / 0.2) for span in (seconds, whole))
-    report(f"collection: {len(calls):,} calls at {share:.1%} of the limit ({overall:.1%} with set-up)", share >= 0.9)
-
-
-def memory() -> None:
-    peaks = []
-    with server(0) as url:
-        for seeds in (1, 10):
-            given = f"model='compatible/toy', base_url='{url}', run='m{seeds}', n_questions=910, seeds='1-{seeds}'"
-            imports = "import asyncio; from caldrift.collect.collector import Settings, collect"
-            code = f"{imports}; asyncio.run(collect(Settings({given}, concurrency=64)))"
-            # Through a small process: a child's peak starts from the size of its parent.
-            outer = "import os, subprocess, sys; print(os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0)[2].ru_maxrss)"
-            peak = subprocess.check_output(
-                [sys.executable, "-c", outer, sys.executable, "-c", code], stderr=subprocess.DEVNULL
-            )
-            peaks.append(int(peak) / (2**20 if sys.platform == "darwin" else 2**10))
-    report(f"memory: {peaks[0]:.0f} MB at 10,010 calls, {peaks[1]:.0f} MB at 100,100", peaks[1] < 1.15 * peaks[0])
 
 
 def bootstrap() -> None:
@@ -194,12 +153,15 @@ def coverage() -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {bench.__name__: bench for bench in (throughput, memory, bootstrap, build, scale, coverage)}
+    benchmarks = {
+        bench.__name__: bench for bench in (collection.throughput, collection.memory, bootstrap, build, scale, coverage)
+    }
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         raise SystemExit(f"no benchmark {min(unknown)!r}; there are {', '.join(benchmarks)}")
     for name in sys.argv[1:] or benchmarks:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ["CALDRIFT_HOME"] = scratch
             compendium.init(Path(scratch))
-            benchmarks[name]()
+            for text, met in benchmarks[name]() or ():  # Those of collection.py yield their results.
+                report(text, met)
     sys.exit(bool(missed))

@@ -12,8 +12,12 @@ from support import assert_complete, raw_lines, repeats, run, settings_for, tria
 from caldrift import CaldriftError, paths
 from caldrift.client import transport
 from caldrift.client.cache import Cache
+from caldrift.collect import manifest
 from caldrift.collect.collector import describe
 from caldrift.collect.store import call_files
+from caldrift.design import Condition, Design, design_of
+from caldrift.questions.sets import stored_questions
+from caldrift.studies.registry import STUDIES
 
 CALLS = 11  # Per question and seed: two at `none`, three at each other budget.
 
@@ -175,6 +179,22 @@ def test_any_other_change_is_refused_by_name(server, change):
     run(server, n_questions=1)
     with pytest.raises(CaldriftError, match=next(iter(change))):
         run(server, n_questions=1, **change)
+
+
+@pytest.mark.parametrize("recorded", [True, False], ids=["with a design", "of the first release"])
+def test_a_run_keeps_its_design_when_the_study_gains_a_condition(server, monkeypatch, recorded):
+    run(server, study="sacd", n_questions=1)
+    stored = manifest.read("mine")
+    assert design_of(stored) == design_of({key: value for key, value in stored.items() if key != "design"})
+    if not recorded:
+        del stored["design"], stored["settings"]["reply_tokens"]  # As if that option had come later too.
+        manifest.write("mine", stored, stored_questions("mine"))
+    grown = Design((*design_of(stored).conditions, Condition("D")))
+    monkeypatch.setattr(STUDIES["sacd"], "design", lambda _: grown)
+    run(server, study="sacd", n_questions=2)
+    assert_complete(22)
+    run(server, study="sacd", n_questions=2, run="later")
+    assert_complete(24, "later")
 
 
 def test_shards_merge_by_copying(server, home, monkeypatch):

@@ -3,9 +3,9 @@
 import argparse
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -14,11 +14,6 @@ from caldrift.errors import CaldriftError
 from caldrift.user_tables import locate, read_text
 
 DEMO = {"model": "ollama/SmolLM2-360M-Instruct", "n_questions": 8, "seeds": [1], "concurrency": 4}
-_DEMO_BY_STUDY: dict[str, dict[str, Any]] = {
-    "cdur": {"run": "demo"},
-    "sacd": {"run": "demo-sacd", "n_questions": 3, "reply_tokens": 128},
-    "cabstop": {"run": "demo-cabstop", "interval": 48, "max_tokens": 192},
-}
 
 
 def parameters(pairs: Sequence[str]) -> dict[str, Any]:
@@ -53,24 +48,27 @@ def _analyse(run: str, make: str) -> None:
 
 def _by_study(given: dict[str, Any]) -> list[dict[str, Any]]:
     """The parameters of each study asked for. Several studies make a run each, named RUN-STUDY."""
-    from caldrift.collect.settings import STUDY_FIELDS
+    from caldrift.studies.registry import DEFAULT_STUDY, GROUPS, STUDIES, STUDY_FIELDS
 
-    named = given.get("study", "cdur")
-    studies = named if isinstance(named, list) else str(named).replace("both", "cdur,sacd").split(",")
+    named = given.get("study", DEFAULT_STUDY)
+    names = [str(name).strip() for name in (named if isinstance(named, list) else str(named).split(","))]
+    studies = [study for name in names for study in GROUPS.get(name, [name])]
     jobs = []
-    for study in (str(study).strip() for study in studies):
-        foreign = {name for other in studies if other != study for name in STUDY_FIELDS.get(other, ())}
+    for study in studies:
+        foreign = {name for other in studies for name in STUDY_FIELDS.get(other, ())} - {*STUDY_FIELDS.get(study, ())}
         job = {name: value for name, value in given.items() if name not in foreign} | {"study": study}
         if len(studies) > 1 and "run" in job:
             job["run"] = f"{job['run']}-{study}"
-        jobs.append(job if given.keys() & {"model", "base_url"} else DEMO | _DEMO_BY_STUDY.get(study, {}) | job)
+        demo = DEMO | (STUDIES[study].demo if study in STUDIES else {})
+        jobs.append(job if given.keys() & {"model", "base_url"} else demo | job)
     return jobs
 
 
-def _run(given: dict[str, Any], make: str) -> None:
+def _run(args: argparse.Namespace) -> None:
     from caldrift.build import execute
     from caldrift.collect.settings import Settings, checked
 
+    given = parameters(args.parameters)
     jobs = [(job, checked(Settings, job)) for job in _by_study(given)]  # All are checked before any starts.
     for job, settings in jobs:
         index, shards = settings.shard
@@ -79,63 +77,66 @@ def _run(given: dict[str, Any], make: str) -> None:
         if shards > 1:
             print("When every shard is done, put their files in one folder and run `make all`.")
         elif not settings.dry_run:
-            _analyse(settings.run, make)
+            _analyse(settings.run, args.make)
 
 
-def _import(given: dict[str, Any], make: str) -> None:
+def _import(args: argparse.Namespace) -> None:
     from caldrift.collect.importer import ImportSettings, import_responses
     from caldrift.collect.settings import checked
 
-    settings = checked(ImportSettings, given)
+    settings = checked(ImportSettings, parameters(args.parameters))
     print(import_responses(settings), flush=True)
-    _analyse(settings.run, make)
+    _analyse(settings.run, args.make)
 
 
-def _dispatch(args: argparse.Namespace) -> None:
-    match args.command:
-        case "init":
-            print(compendium.init(args.folder))
-        case "clean":
-            compendium.clean()
-        case "run":
-            _run(parameters(args.parameters), args.make)
-        case "import":
-            _import(parameters(args.parameters), args.make)
-        case "fetch":
-            from caldrift.collect.authors import fetch
+def _fetch(_: argparse.Namespace) -> None:
+    from caldrift.collect.authors import fetch
 
-            print(fetch())
-        case "execute":
-            from caldrift.build import execute
+    print(fetch())
 
-            execute(args.notebook, args.target.resolve(), parameters(args.parameters))
+
+def _execute(args: argparse.Namespace) -> None:
+    from caldrift.build import execute
+
+    execute(args.notebook, args.target.resolve(), parameters(args.parameters))
+
+
+class Command(NamedTuple):
+    purpose: str
+    action: Callable[[argparse.Namespace], int | None]  # It may return an exit status.
+    arguments: tuple[str, ...] = ()
+
+
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "folder": {"type": Path, "nargs": "?", "default": Path()},
+    "notebook": {},
+    "target": {"type": Path},
+    "--make": {"default": "make", "help": "the make program to analyse with"},
+    "parameters": {"nargs": "*", "metavar": "NAME=VALUE"},
+}
+COMMANDS = {
+    "init": Command("lay out a compendium", lambda args: print(compendium.init(args.folder)), ("folder",)),
+    "run": Command("collect a run, then analyse it", _run, ("--make", "parameters")),
+    "import": Command("import responses, then analyse them", _import, ("--make", "parameters")),
+    "fetch": Command("download and convert the SACD authors' files", _fetch),
+    "clean": Command("delete what can be rebuilt", lambda _: compendium.clean()),
+    "execute": Command("run one notebook", _execute, ("notebook", "target", "parameters")),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser("caldrift", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("init", help="lay out a compendium").add_argument(
-        "folder", type=Path, nargs="?", default=Path()
-    )
-    for name, purpose in {
-        "run": "collect a run, then analyse it",
-        "import": "import responses, then analyse them",
-    }.items():
-        command = commands.add_parser(name, help=purpose)
-        command.add_argument("--make", default="make", help="the make program to analyse with")
-        command.add_argument("parameters", nargs="*", metavar="NAME=VALUE")
-    commands.add_parser("fetch", help="download and convert the SACD authors' files")
-    commands.add_parser("clean", help="delete what can be rebuilt")
-    execute = commands.add_parser("execute", help="run one notebook")
-    execute.add_argument("notebook")
-    execute.add_argument("target", type=Path)
-    execute.add_argument("parameters", nargs="*", metavar="NAME=VALUE")
+    for name, command in COMMANDS.items():
+        subparser = commands.add_parser(name, help=command.purpose)
+        for argument in command.arguments:
+            subparser.add_argument(argument, **_ARGUMENTS[argument])
+    args = parser.parse_args(argv)
     try:
-        _dispatch(parser.parse_args(argv))
+        return COMMANDS[args.command].action(args) or 0
     except (CaldriftError, OSError) as fault:
         print(f"caldrift: {fault}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("\ncaldrift: interrupted. What had arrived is saved, and the same command resumes.", file=sys.stderr)
         return 130
-    return 0

@@ -10,6 +10,7 @@ import caldrift
 from caldrift import paths
 from caldrift.client.chat import Json
 from caldrift.collect.settings import Settings
+from caldrift.design import Design, design_of
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
 from caldrift.questions.sets import QUESTIONS_FILE, stored_questions
@@ -37,8 +38,14 @@ def read(run: str) -> Json:
     return manifest
 
 
-def new(study: str, settings: Json) -> Json:
-    return {"format": FORMAT, "study": study, "settings": settings, "models": {}}
+def new(study: str, settings: Json, design: Design | None = None) -> Json:
+    recorded = {"design": design.as_json()} if design else {}
+    return {"format": FORMAT, "study": study, "settings": settings, **recorded, "models": {}}
+
+
+def design_for(settings: Settings) -> Design:
+    """A stored run keeps its own design, whatever the study has become since."""
+    return design_of(read(settings.run)) if exists(settings.run) else settings.options.design()
 
 
 def model_entry(**fields: object) -> Json:
@@ -78,7 +85,8 @@ def check_growth(settings: Settings, questions: Sequence[Question]) -> Json | No
     manifest = read(settings.run)
     if manifest["settings"].get("imported"):
         raise CaldriftError(f"run {settings.run!r} holds imported responses; collect under a new run name")
-    recorded = {"study": manifest["study"], **manifest["settings"]}
+    at_default = type(settings.options)().recorded()  # Stands in for options that are newer than the run.
+    recorded = {"study": manifest["study"], **at_default, **manifest["settings"]}
     refuse_changes(settings.run, recorded, {"study": settings.study, **settings.of_run()})
     stored, asked = set(stored_questions(settings.run)), set(questions)
     if not (stored <= asked or asked <= stored):
@@ -89,7 +97,7 @@ def check_growth(settings: Settings, questions: Sequence[Question]) -> Json | No
     if entry := manifest["models"].get(settings.model):
         wanted = settings.of_model()
         wanted |= {"logprobs": settings.logprobs} if settings.logprobs is not None else {}
-        wanted |= {"continuation": settings.continuation} if settings.continuation != "auto" else {}
+        wanted |= settings.options.model_dump(include=set(settings.options.of_model), exclude_defaults=True)
         wanted |= {"judge": settings.judge} if entry.get("judge") else {}  # A judge may be added later.
         refuse_changes(settings.run, entry, wanted)
     return entry
@@ -102,7 +110,7 @@ def _covers(plan: Json, other: Json) -> bool:
 def register(settings: Settings, questions: Sequence[Question], entry: Json) -> None:
     """Adds the model and its plan to the run. Call it while `locked`."""
     run, entry = settings.run, check_growth(settings, questions) or entry
-    manifest = read(run) if exists(run) else new(settings.study, settings.of_run())
+    manifest = read(run) if exists(run) else new(settings.study, settings.of_run(), settings.options.design())
     plan, plans = {"seeds": settings.seeds, "questions": [q.id for q in questions]}, entry.get("plans", [])
     if not any(_covers(earlier, plan) for earlier in plans):
         plans = [earlier for earlier in plans if not _covers(plan, earlier)] + [plan]

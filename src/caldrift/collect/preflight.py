@@ -19,19 +19,13 @@ from caldrift.errors import CaldriftError, CallFailed
 from caldrift.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
 from caldrift.protocols.probes import CONFIDENCE_SCHEMA, CONFIDENCE_TOKENS, Call, user
 from caldrift.protocols.thinking import Thinking
-from caldrift.studies.cabstop.protocol import choose_continuation
 
 _QUESTION = "On a scale from 0 to 1, how likely is it that 2 + 2 = 4? Give only a number."
 
 
 def context_needed(settings: Settings) -> int:
     """Tokens of context that the longest conversation can reach."""
-    longest = {
-        "cdur": max(budget.max_tokens for budget in settings.budgets.values()),
-        "sacd": 5 * settings.reply_tokens,
-        "cabstop": settings.max_tokens,
-    }
-    return longest[settings.study] + settings.thinking_tokens + 512
+    return settings.options.context() + settings.thinking_tokens + 512
 
 
 async def identity(connection: Connection, endpoint: Endpoint) -> Json:
@@ -80,8 +74,7 @@ class Preflight:
         request = Request([user(_QUESTION)], CONFIDENCE_TOKENS, settings.temperature, 1, schema, logprobs=True)
         endpoint.logprobs = endpoint.provider.logprobs if settings.logprobs is None else settings.logprobs
         # One call for each reasoning level that the run will use.
-        levels = {budget.reasoning: budget.max_tokens for budget in settings.budgets.values() if budget.reasoning}
-        for level, room in ({None: 0} | levels).items():
+        for level, room in {None: 0, **settings.options.levels()}.items():
             request = replace(request, reasoning=level, max_tokens=CONFIDENCE_TOKENS + room)
             try:
                 reply = await self._send(endpoint, "first", request)
@@ -104,11 +97,10 @@ class Preflight:
         try:
             await self._first_call(endpoint)
             entry = manifest.model_entry(**settings.of_model(), logprobs=endpoint.logprobs)
-            if settings.study == "cabstop":
-                ask = partial(self._greedy, endpoint)
-                entry["continuation"] = await choose_continuation(ask, settings.continuation, endpoint.provider.prefill)
-                began = endpoint.wire.decode(self.records[-2]["response"]).text if len(self.records) > 2 else ""
-                if entry["continuation"] == "prefill" and began.lstrip().startswith(Thinking.opens):
+            entry |= await settings.options.first_checks(partial(self._greedy, endpoint), endpoint.provider.prefill)
+            if entry.get("continuation") == "prefill":
+                began = endpoint.wire.decode(self.records[-2]["response"]).text
+                if began.lstrip().startswith(Thinking.opens):
                     entry["thinking"] = asdict(Thinking())
         except CallFailed as fault:
             raise CaldriftError(f"the first call to {settings.model} failed: {fault}") from None

@@ -40,8 +40,7 @@ async def estimate(settings: Settings, questions: Sequence[Question], finished: 
         if reply := finished.get(call.draw(unit.trial)):
             return reply
         length = _TYPICAL_REPLY if call.step in ("reason", "reply") else _TYPICAL_PROBE
-        if settings.study == "cabstop" and call.step == "reason":
-            length -= (call.turn - 1) * settings.interval
+        length -= settings.options.written_before(call)
         length = call.max_tokens if at_most else max(1, min(length, call.max_tokens))
         thinking = settings.thinking_tokens if at_most else min(settings.thinking_tokens, _TYPICAL_REPLY)
         spending.add(call.step, prompt_tokens(call), length + thinking)

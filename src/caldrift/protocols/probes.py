@@ -24,11 +24,13 @@ class Call:
     schema: Json | None = None
     reasoning: Reasoning = None
     stop: str | None = None
+    temperature: float | None = None  # In place of the run's.
 
     def request(self, trial: str, temperature: float | None) -> Request:
         # One seed for every call would give all questions, and all samples, the same random numbers.
         seed = int.from_bytes(hashlib.sha256(self.draw(trial).encode()).digest()[:4]) >> 1
         logprobs = self.step == "answer"
+        temperature = temperature if self.temperature is None else self.temperature
         return Request(
             self.messages, self.max_tokens, temperature, seed, self.schema, self.reasoning, logprobs, self.stop
         )

@@ -1,0 +1,49 @@
+"""CDUR as the collector sees it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from caldrift.client.chat import Json, Reasoning
+from caldrift.design import Condition, Design
+from caldrift.errors import CaldriftError
+from caldrift.parameters import structured
+from caldrift.protocols import prompts
+from caldrift.protocols.probes import Ask
+from caldrift.studies.cdur.protocol import PRESETS, Budget, trial
+from caldrift.studies.study import Study, Unit
+
+
+def _budgets(value: Any) -> Any:
+    value = PRESETS[value] if isinstance(value, str) and value in PRESETS else structured(value)
+    if not isinstance(value, list):
+        return value
+    if unknown := [name for name in value if str(name) not in PRESETS["paper"]]:
+        raise CaldriftError(f"budgets: {unknown[0]!r} is none of {', '.join([*PRESETS, *PRESETS['paper']])}")
+    return {name: budget for name, budget in PRESETS["paper"].items() if name in value}
+
+
+class Cdur(Study):
+    name = "cdur"
+    demo: ClassVar[Json] = {"run": "demo"}
+
+    budgets: Annotated[dict[str, Budget], Field(min_length=1), BeforeValidator(_budgets)] = PRESETS["paper"]
+
+    def defaults(self) -> Json:
+        return {"questions": "traps", "seeds": [1, 2, 3]}
+
+    def design(self) -> Design:
+        return Design(tuple(map(Condition, self.budgets)), controls=("easy",))
+
+    def prompts(self) -> Mapping[str, object]:
+        return prompts.BY_PROTOCOL[self.name]
+
+    def context(self) -> int:
+        return max(budget.max_tokens for budget in self.budgets.values())
+
+    def levels(self) -> dict[Reasoning, int]:
+        return {budget.reasoning: budget.max_tokens for budget in self.budgets.values() if budget.reasoning}
+
+    async def trial(self, ask: Ask, unit: Unit, entry: Json) -> None:
+        await trial(ask, unit.question, self.budgets[unit.condition], self.constrained)
