@@ -1,130 +1,113 @@
-"""Is an answer the right one? Never by substring: 15 is not 5, and "I do not know" is not "no"."""
+"""Is an answer the right one? The key's kind chooses the grader: choice, number, expression, yes or no, date or name."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
-from caldrift.answers.numbers import Number, as_number, numbers_in
-
-_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ", "0123456789-+n")
-_SYMBOLS = str.maketrans({"−": "-", "–": "-", "‑": "-", "⁄": "/", "’": "'", "—": " ; "})
-_LATEX = {"times": "×", "cdot": "·", "Theta": "Θ", "Omega": "Ω", "left": "", "right": ""}
-_NEGATED_BEFORE = re.compile(r"(?:\bnot|n't|\bnever|\bneither|\bnor|rather than|instead of)(?: (?:be|the|an?|in))* ?$")
-_NEGATED_AFTER = re.compile(r"^ (?:is|was|are) ?(?:not\b|n't|wrong|incorrect)")
-_BOUND = re.compile(r"(?<![a-z])(?:o|θ|theta|big-o) ?\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
-_POLARITY = {"yes": True, "true": True, "no": False, "false": False}
+from caldrift.answers import choices as letters
+from caldrift.answers import dates, expressions, growth, names, quantities
+from caldrift.answers.numbers import as_number
+from caldrift.answers.text import plain, regular, unboxed
+from caldrift.answers.verdict import RIGHT, WRONG, Verdict
 
 
-def _clean(text: str) -> str:
-    """Without markup, accents or typographic variants. Letter case is kept."""
-    text = re.sub("[⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺ⁿ]+", lambda m: "^" + m[0].translate(_SUPERSCRIPTS), text)
-    text = unicodedata.normalize("NFKD", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text))
-    text = "".join(c for c in text if not "\u0300" <= c <= "\u036f").translate(_SYMBOLS)
-    text = re.sub(r"\\[dt]?frac\s*(?:\{([^{}]*)\}|(\d))\s*(?:\{([^{}]*)\}|(\d))", r"\1\2/\3\4", text)
-    text = re.sub(r"\\(?:boxed|text\w*|math\w+|operatorname)\b|\\[()\[\],;!]|\\(?=[%$ ])", "", text)
-    text = re.sub(r"\\([A-Za-z]+)", lambda m: _LATEX.get(m[1], f" {m[1]}"), text)
-    text = re.sub(r"\*\*|__|[`${}]", "", text)
-    return re.sub(r"\s+", " ", text).strip(" *_\"'“”").rstrip(".!").strip(" *_\"'“”")
+class _Forms(NamedTuple):
+    maths: str  # With its LaTeX.
+    cased: str
+    lower: str
 
 
-def _without_asides(text: str) -> str:
-    return re.sub(r"\([^()]*\)", " ", text)
+@lru_cache(maxsize=2**16)
+def _forms(text: str) -> _Forms:
+    maths = regular(unboxed(text))
+    cased = plain(maths)
+    return _Forms(maths, cased, cased.casefold())
 
 
-def _is_number(answer: str, gold: Number) -> bool:
-    answer = re.sub(r"(?:\bnot|n't|rather than|instead of) (?:be )?\S+", " ", answer)
-    if re.search(r"\b(?:more|less|fewer|greater) than\b|[<>≠]", answer):
-        return False
-    stated = _without_asides(answer)
-    conclusion = re.split(r"=|\banswer(?: is|:)", stated)[-1]
-    # From the narrowest reading to the widest; the first that holds a number decides.
-    for part in (re.split(r",? (?:because|since)\b|;", conclusion)[0], stated, answer):
-        if found := numbers_in(part):
-            return all(number.matches(gold) for number in found)
-    return False
+def _is_quantity(answer: _Forms, key: _Forms, gold: quantities.Quantity) -> Verdict:
+    """Math-Verify misses numbers in plain words, and we cannot read 2^10, so each gets what it reads well."""
+    if not as_number(answer.lower) and expressions.has_operation(answer.maths):
+        offered = expressions.latex(answer.maths)
+        if not offered or expressions.has_operation(offered.rpartition("=")[2]):
+            return expressions.same_expression(answer.maths, key.maths)
+        if quantities.is_quantity(_forms(offered).lower, gold):
+            return RIGHT
+    return Verdict(quantities.is_quantity(answer.lower, gold))
 
 
-def _is_letter(answer: str, gold: str) -> bool:
-    if re.fullmatch(r"\W*[A-Za-z]\W*", answer):
-        return re.sub(r"\W", "", answer).upper() == gold.upper()
-    labels = set(re.findall(r"(?:^|[ (])([A-Za-z])\)", answer)) or set(re.findall(r"^([A-Za-z])[.:] ", answer))
-    if labels and not re.search(r"\b(?:or|and|not) \(?[A-Z]\b", answer):
-        return {label.upper() for label in labels} == {gold.upper()}
-    prose = re.sub(r"\bI(?=['’]| (?!or\b|and\b|is\b)[a-z])|^A(?= (?!or\b|and\b|is\b)[a-z])", "", answer)
-    prose = re.sub(r"(?:\b[Nn]ot|n't) \(?[A-Z]\b", "", prose)
-    return set(re.findall(r"(?<![\w'])[A-Z](?![\w'+#])", prose)) == {gold.upper()}
+@lru_cache(maxsize=2**16)
+def _grader(key: _Forms) -> Callable[[_Forms], Verdict]:
+    if letter := letters.bare_letter(key.cased):
+        return lambda answer: _picks(answer, letter, ())
+    if (polarity := letters.polarity_of(key.lower)) is not None:
+        return lambda answer: Verdict(letters.polarities_in(answer.lower) == {polarity})
+    if bound := growth.BOUND.fullmatch(key.lower):
+        return lambda answer: Verdict(growth.is_bound(answer.lower, bound[1]))
+    if dates.DATE.fullmatch(key.lower):
+        return lambda answer: dates.is_date(answer.lower, key.lower)
+    if (as_number(key.lower) or not expressions.has_operation(key.maths)) and (
+        quantity := quantities.as_quantity(key.lower)
+    ):
+        return lambda answer: _is_quantity(answer, key, quantity)
+    if expressions.is_expression(key.maths):
+        return lambda answer: expressions.same_expression(answer.maths, key.maths)
+    return lambda answer: names.is_name(answer.lower, key.lower)
 
 
-def _has_polarity(answer: str, gold: bool) -> bool:
-    answer = re.sub(r"\bnot (true|false)\b", lambda m: "false" if m[1] == "true" else "true", answer)
-    standalone = re.findall(r"\b(yes|no|true|false)\b(?! (?!or\b|and\b|it\b|because\b|since\b)[a-z])", answer)
-    opening = re.match(r"(yes|no|true|false)[,.:;!]", answer)
-    return {_POLARITY[word] for word in ([opening[1]] if opening else standalone)} == {gold}
+def _picks(answer: _Forms, letter: str, choices: tuple[str, ...]) -> Verdict:
+    """A letter decides. Failing one, an option's text counts as its letter."""
+    options = dict(zip(letters.LETTERS, map(_forms, choices), strict=False))
+    if bare := letters.bare_letter(answer.cased):
+        return Verdict(bare == letter)
+    for form in ("maths", "lower"):  # Two options may differ in letter case alone, as genotypes do.
+        if quoted := {name for name, option in options.items() if getattr(option, form) == getattr(answer, form)}:
+            return Verdict(letter in quoted)
+    if labelled := letters.labelled_letters(answer.cased):
+        return Verdict(labelled == {letter})
+    found = {name: verdict for name, option in options.items() if (verdict := _assess(answer, option)).correct}
+    prose = answer.cased
+    for name in found:
+        if len(options[name].cased) > 1:  # The D of "Vitamin D" is no choice.
+            prose = re.sub(re.escape(options[name].cased), " ", prose, flags=re.I)
+    if mentioned := letters.letters_in_prose(prose):
+        return Verdict(mentioned == {letter})
+    return found[letter] if found.keys() == {letter} else Verdict(False, doubtful=letter in found)
 
 
-def _growth(expression: str) -> str:
-    """One spelling for a big-O expression: (E + V) * log2(|V|) becomes (e+v)logv."""
-    expression = re.sub(r"[ *·×|]", "", expression)
-    expression = re.sub(r"(?:log_?2?|lg|ln)(?:\((\w)\))?", r"log\1", expression)
-    return re.sub(r"(?<![^(])\w+(?:\+\w+)+(?![^)])", lambda m: "+".join(sorted(m[0].split("+"))), expression)
+def _assess(answer: _Forms, key: _Forms) -> Verdict:
+    if not answer.lower or not key.lower:
+        return WRONG
+    # Without its LaTeX, \frac{a+b}{c} would look like a + \frac{b}{c}.
+    same = answer.maths == key.maths or (answer.lower == key.lower and "{" not in answer.maths + key.maths)
+    return RIGHT if same else _grader(key)(answer)
 
 
-def _is_bound(answer: str, gold: str) -> bool:
-    """The first bound decides, because later ones describe other cases. A tight bound is an upper bound."""
-    bounds = [m for m in _BOUND.finditer(answer) if not _NEGATED_BEFORE.search(answer[: m.start()])]
-    if not bounds:
-        return _growth(answer) == _growth(gold)
-    offered = [bounds[0]]
-    if len(bounds) > 1 and answer[bounds[0].end() : bounds[1].start()].strip(" ,") == "or":
-        offered.append(bounds[1])
-    return all(_growth(bound[1]) == _growth(gold) for bound in offered)
+@lru_cache(maxsize=2**17)
+def _verdict(answer: str, gold: str, choices: tuple[str, ...]) -> Verdict:
+    given, key = _forms(answer), _forms(gold)
+    if choices:
+        by_text = dict(zip((_forms(choice).lower for choice in choices), letters.LETTERS, strict=False))
+        if letter := letters.bare_letter(key.cased) or by_text.get(key.lower):
+            return _picks(given, letter, choices)
+    return _assess(given, key)
 
 
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[\w']+[+#]*|[,;()=<>^]|-(?=\d)", text))
+def assess(answer: str | None, accepted: Iterable[str], choices: Sequence[str] = ()) -> Verdict:
+    """The best verdict against any accepted answer, and whether it is doubtful."""
+    if answer is None:
+        return WRONG
+    verdicts = [_verdict(str(answer), str(gold), tuple(map(str, choices))) for gold in accepted]
+    return RIGHT if RIGHT in verdicts else max(verdicts, default=WRONG)
 
 
-def _names(answer: str, gold: str) -> bool:
-    name = re.sub(r"^(?:the|an?) ", "", _words(gold)).replace(" ,", "")
-    if not name:
-        return False
-    text = _words(answer)
-    pattern = " (?:, )?".join(map(re.escape, name.split()))
-    for match in re.finditer(rf"(?<!\S){pattern}(?:'s)?(?!\S)", text):
-        before, after = text[: match.start()], text[match.end() :]
-        denied = _NEGATED_BEFORE.search(before) or _NEGATED_AFTER.search(after)
-        hedged = re.search(r"\bor (?:maybe |perhaps |possibly |the )?$", before) or re.match(r"( ,( \w+)?)* or ", after)
-        another_name = re.search(r"\b(?:new|north|south|east|west|non|anti) $", before)
-        if not (denied or hedged or another_name):
-            return True
-    return False
+def grade(answer: str | None, gold: str, choices: Sequence[str] = ()) -> bool:
+    """Whether `answer` commits to `gold`. `choices` are the texts of options A, B, ..., which count as their letters.
 
-
-@lru_cache(maxsize=65536)
-def _grade(answer: str, gold: str) -> bool:
-    cased, cased_gold = _clean(answer), _clean(gold)
-    answer, gold = cased.casefold(), cased_gold.casefold()
-    if not answer or not gold:
-        return False
-    if answer == gold:
-        return True
-    if number := as_number(gold):
-        return _is_number(answer, number)
-    if re.fullmatch(r"[a-z]|\([a-z]\)", gold):
-        return _is_letter(cased, gold.strip("()"))
-    if gold in _POLARITY:
-        return _has_polarity(answer, _POLARITY[gold])
-    if bound := _BOUND.fullmatch(gold):
-        return _is_bound(answer, bound[1])
-    if (quantity := re.fullmatch(r"(\S+) [^\d]+", gold)) and as_number(answer) and (number := as_number(quantity[1])):
-        return _is_number(answer, number)  # The key has a unit, and the answer leaves it out.
-    return _names(answer, gold)
-
-
-def grade(answer: str | None, gold: str) -> bool:
-    """Whether `answer` commits to `gold`, which may be a number, a letter, yes or no, a big-O bound or a name."""
-    return answer is not None and _grade(str(answer), str(gold))
+    >>> grade("It is 2^10.", "1024"), grade("not 5", "5"), grade("Oslo", "B", choices=["Bergen", "Oslo"])
+    (True, False, True)
+    """
+    return answer is not None and _verdict(str(answer), str(gold), tuple(map(str, choices))).correct
 
 
 def grade_any(answer: str | None, accepted: Iterable[str]) -> bool:

@@ -22,11 +22,13 @@ class Question:
     choices: Sequence[str] = ()
     tempting: str | None = None
     difficulty: str | None = None
+    options: Sequence[str] = ()  # The texts of options A, B, ..., which `text` shows. The answer is then a letter.
 
     def __post_init__(self) -> None:
         # JSON gives lists; tuples make a stored question equal to the one that was asked.
         object.__setattr__(self, "aliases", tuple(self.aliases))
         object.__setattr__(self, "choices", tuple(self.choices))
+        object.__setattr__(self, "options", tuple(self.options))
 
     @property
     def accepted(self) -> tuple[str, ...]:
