@@ -9,20 +9,36 @@ import nbformat
 from nbclient import NotebookClient
 
 CHECKOUT = Path(__file__).parents[1]
-RUNS = ("cdur-smollm2", "sacd-smollm2", "cabstop-smollm2")
+_RECORDED = ("cdur-smollm2", "sacd-smollm2", "cabstop-smollm2", "cdur-smollm2-500", "thinking-smollm3", "sacd-arms")
+RUNS = tuple(run for run in _RECORDED if (CHECKOUT / "data/raw" / run / "manifest.json").exists())
 
 
 def copy_shipped(home):
     """The shipped runs and committed results, without a user's runs or the authors' downloaded text."""
     for folder in ("data/raw", "data/processed", "figures"):
-        for run in RUNS if folder == "data/raw" else (*RUNS, "sacd-authors", "papers"):
-            shutil.copytree(CHECKOUT / folder / run, home / folder / run)
+        for run in RUNS if folder == "data/raw" else (*RUNS, "sacd-authors", "papers", "evidence"):
+            if (CHECKOUT / folder / run).exists():
+                shutil.copytree(CHECKOUT / folder / run, home / folder / run)
     (home / "data/processed/sacd-authors/trials.csv").unlink(missing_ok=True)
+
+
+def joined(outputs):
+    """Joins neighbouring pieces of a stream, which timing splits. nbclient would also join them across a table."""
+    kept = []
+    for output in outputs:
+        if kept and output.output_type == kept[-1].output_type == "stream" and output.name == kept[-1].name:
+            kept[-1].text += output.text
+        else:
+            kept.append(output)
+    return kept
 
 
 def refresh(path):
     notebook = nbformat.read(path, 4)
-    NotebookClient(notebook, record_timing=False, coalesce_streams=True).execute()
+    NotebookClient(notebook, record_timing=False).execute()
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = joined(cell.outputs)
     notebook.metadata.language_info = {"name": "python"}
     nbformat.write(notebook, path)
 

@@ -1,8 +1,23 @@
 """Names as readers see them."""
 
+import re
 from collections.abc import Iterable
 
 from caldrift.client.providers import PROVIDERS
+
+_CAPITALS = {word.lower(): word for word in ("ECE", "AUROC", "CDS", "CDR", "SD", "SE", "Brier")}
+_HEADINGS = {
+    **{name: name for name in ("n", "p", "df1", "df2")},
+    "p_bh": "p, corrected",
+    "p_holm": "p, corrected",
+    "delta_ece": "Change in ECE",
+    "floor": "Noise floor",
+    "floor_95": "Noise floor, 95th percentile",
+    "n_graded": "Graded",
+    "question_id": "Question",
+    "wrong_confident": "Wrong and confident",
+    "wrong_confident_rate": "Share wrong and confident",
+}
 
 
 def model_names(models: Iterable[str]) -> dict[str, str]:
@@ -13,3 +28,13 @@ def model_names(models: Iterable[str]) -> dict[str, str]:
 
 def readable(category: str) -> str:
     return "open-ended" if category == "open_ended" else category.replace("_", " ").strip()
+
+
+def heading(column: str) -> str:
+    """A column's name for readers, such as "ECE, turn 5" for `ece_t5`."""
+    if turn := re.fullmatch(r"(\w+)_t(\d+)", column):
+        return f"{heading(turn[1])}, turn {turn[2]}"
+    if column in _HEADINGS:
+        return _HEADINGS[column]
+    words = " ".join(_CAPITALS.get(word, word) for word in column.split("_"))
+    return words[:1].upper() + words[1:]

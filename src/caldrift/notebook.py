@@ -1,9 +1,9 @@
 """What every notebook uses: checked parameters, and ways to show results in which a model's text stays text."""
 
 import ast
+import html
 import re
 import sys
-import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from IPython.display import display
 
-from caldrift import outputs, paths
+from caldrift import outputs, paths, tables
 from caldrift.collect import manifest
 from caldrift.collect.settings import reject_unknown
 from caldrift.errors import CaldriftError
@@ -20,6 +20,8 @@ from caldrift.run import VALIDATE, Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_QUOTED = "white-space:pre-wrap;max-width:48em;margin:0 0 .6em;padding-left:.8em;border-left:3px solid #c9d6de"
 
 
 def check_parameters(namespace: Mapping[str, Any], known: Iterable[str] = ()) -> None:
@@ -33,14 +35,41 @@ def check_parameters(namespace: Mapping[str, Any], known: Iterable[str] = ()) ->
 def start(namespace: Mapping[str, Any], study: str | None = None) -> str:
     """The checked name of the run that an analysis notebook was given."""
     check_parameters(namespace, ["run"])
-    run = str(namespace["run"])
+    outputs.check_run(run := str(namespace["run"]))
     if (found := manifest.read(run)["study"]) != study and study:
         raise CaldriftError(f"run {run!r} is a {found} study, and this notebook is for {study}")
     return run
 
 
-def say(*paragraphs: str) -> None:
-    print("\n\n".join(textwrap.fill(paragraph, 110) for paragraph in paragraphs))
+@dataclass
+class _Shown:
+    """One output. Unlike printed text, it is never merged with another, so it stays beside the table it speaks of."""
+
+    text: str
+    markup: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_html_(self) -> str:
+        return self.markup
+
+
+def _paragraph(text: str, style: str = "max-width:48em") -> str:
+    return f'<p class="{outputs.NO_MATHS}" style="{style}">{html.escape(text, quote=False)}</p>'
+
+
+def say(*paragraphs: object) -> None:
+    """Sentences or findings, which the reader's window wraps."""
+    texts = [str(paragraph) for paragraph in paragraphs]
+    display(_Shown("\n\n".join(texts), "\n".join(map(_paragraph, texts))))
+
+
+def quote(turns: Iterable[tuple[str, str]]) -> None:
+    """A conversation, from pairs of speaker and text. Line breaks are kept."""
+    said = [(who, text.strip()) for who, text in turns]
+    blocks = (_paragraph(who, "font-weight:bold;margin:0") + _paragraph(text, _QUOTED) for who, text in said)
+    display(_Shown("\n\n".join(f"{who}: {text}" for who, text in said), "\n".join(blocks)))
 
 
 def warn(messages: Iterable[str]) -> None:
@@ -48,14 +77,15 @@ def warn(messages: Iterable[str]) -> None:
         print(f"caldrift: {message}", file=sys.stderr)
 
 
-def show(table: pd.DataFrame, columns: str = "", most: int = 40) -> None:
-    """`columns` picks some, separated by spaces."""
+def show(table: pd.DataFrame, columns: str = "", most: int = 40, caption: str = "") -> None:
+    """`columns` picks some, separated by spaces. `caption` stands above the table, in the same output."""
     table = outputs.rounded(table[columns.split()] if columns else table)
     if "model" in table:
-        table = table.assign(model=table.model.map(model_names(table.model)))
-    more = f"<p>The first {most} of {len(table)} rows.</p>" if len(table) > most else ""
-    text = table.head(most).to_string(index=False, float_format="{:.3f}".format)
-    display({"text/html": outputs.table_html(table.head(most)) + more, "text/plain": text}, raw=True)
+        table = table.assign(model=table.model.map(model_names(table.model.dropna())))
+    above = _paragraph(caption, "font-weight:bold") if caption else ""
+    more = f"<p>The first {most} of {len(table):,} rows.</p>" if len(table) > most else ""
+    text = tables.as_text(table.head(most)).to_string(index=False)
+    display(_Shown(f"{caption}\n{text}" if caption else text, above + outputs.table_html(table.head(most)) + more))
 
 
 def publish(run: str, name: str, table: pd.DataFrame, columns: str = "") -> pd.DataFrame:
@@ -71,11 +101,11 @@ def show_figure(run: str, name: str) -> None:
     display({"image/png": png, "text/plain": caption}, metadata={"image/png": {"alt": caption}}, raw=True)
 
 
-def draw(run: str, name: str, figure: "Figure") -> None:
-    """Saves a figure under figures/, and shows it."""
+def draw(run: str, name: str, figure: "Figure", *sources: str) -> None:
+    """Saves a figure under figures/, and shows it. `sources` names the saved tables that hold its numbers."""
     from caldrift.figures.style import save
 
-    save(run, name, figure)
+    save(run, name, figure, *sources)
     show_figure(run, name)
 
 
@@ -96,9 +126,9 @@ class OpenRun(Run):
         show(saved, columns)
         return saved
 
-    def draw(self, name: str, figure: "Figure") -> None:
+    def draw(self, name: str, figure: "Figure", *sources: str) -> None:
         self.check_current()
-        draw(self.name, name, figure)
+        draw(self.name, name, figure, *sources)
 
 
 def open_run(namespace: Mapping[str, Any], notebook: str, study: str | None = None) -> OpenRun:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from caldrift import paths
+from caldrift import latex, paths, tables
 from caldrift.errors import CaldriftError
 
+NO_MATHS = "tex2jax_ignore mathjax_ignore"
+_FOR_PAPERS = re.compile(r"table\d|^(intervals|policies)(_published)?$")
 _TEXT_COLUMNS = ("model", "condition", "question_id", "category", "answer", "expected", "predicted", "first", "second")
 # A spreadsheet would run these as formulas. An apostrophe keeps them text, and `load` takes it off again.
 _FORMULA = re.compile(r"^(?![+-]?[\d./]+$)(?=[=+\-@\t\r'])")
@@ -36,7 +38,10 @@ def _map_text(table: pd.DataFrame, pattern: re.Pattern[str], replacement: str) -
 def rounded(table: pd.DataFrame) -> pd.DataFrame:
     """Twice, so that a last-bit difference between processors cannot tip an exact half. Adding 0 removes -0."""
     floats = table.select_dtypes("float").columns
-    return table.assign(**{column: table[column].round(11).round(6) + 0.0 for column in floats})
+    near = table.assign(**{column: table[column].round(11).round(6) + 0.0 for column in floats})
+    for column in filter(tables.is_p, floats):  # A tiny p keeps three digits, and never becomes 0.
+        near[column] = near[column].mask(near[column] == 0, table[column].map(lambda p: float(f"{p:.3g}")))
+    return near
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
@@ -48,34 +53,17 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     )
 
 
-def _latex(table: pd.DataFrame) -> str:
-    if table.empty:
-        return "% This table has no rows.\n"
-    one_line = _map_text(table, re.compile(r"\s+"), " ")
-    text = one_line.to_latex(index=False, escape=True, na_rep="--", float_format="%.3f")
-    for character, command in {
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "\n[": "\n{}[",
-        "\n*": "\n{}*",
-    }.items():
-        text = text.replace(character, command)
-    return text
-
-
 def table_html(table: pd.DataFrame) -> str:
     """Escaped, and marked so that Jupyter does not read $ as mathematics."""
-    cells = table.astype(object).map(lambda v: "" if pd.isna(v) else f"{v:.3f}" if isinstance(v, float) else str(v))
     with pd.option_context("display.max_colwidth", None):
-        return cells.to_html(index=False, border=0, classes=["tex2jax_ignore", "mathjax_ignore"])
+        return tables.as_text(table).to_html(index=False, border=0, classes=NO_MATHS)
 
 
 def save(run: str, name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """Writes `name`.csv, and `name`.tex if it is one of the papers' tables. Returns the table as stored."""
+    """Writes `name`.csv, and `name`.tex if it is a table for a paper. Returns the table as stored."""
     write(paths.processed(run) / f"{name}.csv", csv_bytes(table))
-    if re.search(r"table\d", name):
-        write(paths.processed(run) / f"{name}.tex", _latex(rounded(table)).encode(errors="replace"))
+    if _FOR_PAPERS.search(name):
+        write(paths.processed(run) / f"{name}.tex", latex.tabular(rounded(table)).encode())
     return rounded(table)
 
 
@@ -83,9 +71,20 @@ def has(run: str, name: str) -> bool:
     return (paths.processed(run) / f"{name}.csv").exists()
 
 
+def check_run(run: str) -> None:
+    """Refuses a run that has no raw files here, and says why."""
+    if run in (runs := paths.runs()):
+        return
+    if paths.check_run_name(run) == paths.AUTHORS_RUN:
+        raise CaldriftError(f"run {run!r} has not been downloaded yet; `make all` downloads and analyses it")
+    raise CaldriftError(f"there is no run {run!r} under data/raw/; the runs are {', '.join(runs) or 'none'}")
+
+
 def load(run: str, name: str, rows: int | None = None) -> pd.DataFrame:
     """A saved table. Answers such as 007 and None stay text."""
     if not has(run, name):
+        if run not in (paths.PAPERS, paths.EVIDENCE):
+            check_run(run)
         raise CaldriftError(f"run {run!r} has no {name}.csv yet; run the earlier notebooks, or `make all`")
     types = dict.fromkeys(_TEXT_COLUMNS, "str")
     path = paths.processed(run) / f"{name}.csv"

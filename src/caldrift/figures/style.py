@@ -1,6 +1,5 @@
-"""One look for every figure, and the way they are saved."""
+"""One look for every figure."""
 
-import io
 import textwrap
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 import seaborn as sns
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
-from caldrift import outputs, paths
+from caldrift.figures.chart import Chart
+from caldrift.figures.chart import save as save
 from caldrift.labels import model_names
 
 # Okabe and Ito's colours. Markers differ too, so that nothing rests on colour alone.
@@ -57,11 +56,8 @@ def panels(
     rows = -(-max(count, 1) // columns)
     columns = -(-max(count, 1) // rows)
     width = max(size[0] * columns, 5.6)
-    title, note = textwrap.fill(title, int(width * 11.5)), textwrap.fill(note, int(width * 16.5))
-    height = size[1] * rows + 0.5 + 0.18 * title.count("\n") + 0.13 * note.count("\n")
-    figure = Figure((width, height), dpi=150, layout="constrained")
-    figure.suptitle(title, fontsize=10, fontweight="bold")
-    figure.supxlabel(note, fontsize=7.5, color="#444444")
+    figure = Chart((width, size[1] * rows), dpi=150, layout="constrained")
+    figure.caption(title, note)
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for unused in axes[max(count, 1) :]:
         unused.remove()
@@ -126,16 +122,6 @@ def sizes(counts: pd.Series) -> str:
 
 
 def left_out_note(table: pd.DataFrame) -> str:
-    return f"{int(table.left_out.sum()):,} trials had no usable answer or confidence, and are left out."
-
-
-def save(run: str, name: str, figure: Figure) -> None:
-    """Writes PNG and PDF, without dates or versions."""
-    canvas = FigureCanvasAgg(figure)
-    figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
-    figure.set_layout_engine(None)  # Laid out once for both formats.
-    png, pdf = io.BytesIO(), io.BytesIO()
-    canvas.print_png(png, metadata={"Software": None})
-    figure.savefig(pdf, format="pdf", metadata={"Creator": None, "Producer": None, "CreationDate": None})
-    outputs.write(paths.figures(run) / f"{name}.png", png.getvalue())
-    outputs.write(paths.figures(run) / f"{name}.pdf", pdf.getvalue())
+    left_out = int(table.left_out.sum())
+    note = f"Left out for want of a usable answer, confidence or grade: {left_out:,}."
+    return note + (f" Doubtful grades: {int(table.doubtful.sum()):,}." if "doubtful" in table else "")

@@ -1,0 +1,61 @@
+"""A table as a LaTeX tabular that pdflatex compiles with booktabs alone."""
+
+import re
+
+import pandas as pd
+
+from caldrift import tables
+
+_SYMBOLS = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    **{"\\": r"\textbackslash ", "~": r"\textasciitilde ", "^": r"\textasciicircum ", "|": r"\textbar{}"},
+    **{"<": "$<$", ">": "$>$", "±": r"$\pm$", "−": "$-$", "×": r"$\times$", "≤": r"$\le$", "≥": r"$\ge$"},
+    **{"²": "$^2$", "³": "$^3$", "Θ": r"$\Theta$", "π": r"$\pi$", "√": r"$\surd$", "’": "'", "–": "--"},
+}
+_NOT_SET = re.compile(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]")  # Beyond LaTeX's default fonts, so given by its code point.
+_NUMERIC = re.compile(r"[-+<]?\d[\d.,]*( ± [\d.,]+| \[[-\d., ]+\])?|")
+_MAIN_MEASURES = ("model", "condition", "policy", "turn", "n", "ece", "accuracy", "confidence", "auroc")
+_MOST_COLUMNS, _LONG = 16, 20
+
+
+def _escaped(text: str) -> str:
+    set_in_type = _NOT_SET.sub(
+        lambda found: f"(U+{ord(found[0]):04X})", " ".join(text.split()).translate(str.maketrans(_SYMBOLS))
+    )
+    return "{}" + set_in_type if text.lstrip().startswith(("[", "*")) else set_in_type  # Else \\ takes it as an option.
+
+
+def _heading(text: str, align: str) -> str:
+    """On two lines where it has two parts, so that it does not widen its column."""
+    lines = re.split(r"(?<=,) | (?=\[|in |and )", text, maxsplit=1)
+    stacked = r"\\".join(map(_escaped, lines))
+    return stacked if len(lines) == 1 else rf"\shortstack[{align}]{{{stacked}}}"
+
+
+def tabular(table: pd.DataFrame) -> str:
+    """A wide table keeps its main measures; the CSV has all. Rows that share a model stand under its name."""
+    if table.empty:
+        return "% This table has no rows.\n"
+    if table.shape[1] > _MOST_COLUMNS and "ece_low" in table:
+        main = (*_MAIN_MEASURES[:-1], "tokens") if "policy" in table else _MAIN_MEASURES
+        table = table[[name + end for name in main for end in ("", "_low", "_high") if name + end in table]]
+    text = tables.for_readers(table)
+    grouped = text.columns[0] == "Model" and text.shape[1] > 1 and text.Model.duplicated().any()
+    groups = text.pop("Model") if grouped else pd.Series("", text.index)
+    numeric = [all(map(_NUMERIC.fullmatch, column)) for _, column in text.items()]
+    long = [column.str.len().max() > _LONG for _, column in text.items()]
+    aligned = "".join("r" if n else "p{9em}" if wraps else "l" for n, wraps in zip(numeric, long, strict=True))
+
+    def cell(value: str, is_number: bool, wraps: bool) -> str:
+        if is_number:
+            return _escaped(value).replace("-", "$-$") or "--"
+        return rf"\raggedright {_escaped(value)}" if wraps else _escaped(value)
+
+    end = r" \tabularnewline" if long[-1] else r" \\"  # \raggedright takes \\ for itself.
+    lines = [" & ".join(_heading(name, "r" if n else "l") for name, n in zip(text, numeric, strict=True)) + end]
+    for model, rows in text.groupby(groups, sort=False):
+        lines.append(r"\midrule")
+        lines += [rf"\multicolumn{{{text.shape[1]}}}{{l}}{{\textit{{{_escaped(model)}}}}}{end}"] if grouped else []
+        lines += [" & ".join(map(cell, row, numeric, long)) + end for row in rows.to_numpy()]
+    opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{aligned}}}", r"\toprule"]
+    return "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}", ""])
