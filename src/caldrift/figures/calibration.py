@@ -4,9 +4,84 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
+from caldrift.analysis.calibration import CONFIDENT, bin_of
 from caldrift.figures import style
 from caldrift.labels import model_names
+
+LEVELS = {"ece": "ECE", "confidence": "confidence", "accuracy": "accuracy"}
+MARKS = (
+    "A mark's area is its bin's share of the responses, its number is their count, and bars are 95% Wilson intervals."
+)
+_FULL_AREA, _STEPS = 260, 20
+
+
+def levels(ax: Axes, rows: pd.DataFrame) -> None:
+    """One model's ECE, confidence and accuracy in each condition."""
+    x = pd.RangeIndex(len(rows))
+    for index, (column, label) in enumerate(LEVELS.items()):
+        line = {"lw": 2} if column == "ece" else {"lw": 0.9, "ls": "--"}
+        style.with_interval(ax, x + (0, -0.1, 0.1)[index], rows, column, label=label, **line, **style.look(index))
+    ax.plot(x, rows.floor.to_numpy(float), ls=":", color=style.GREY, marker="_", label="noise floor of ECE")
+    ax.set(ylim=(0, 1.03), ylabel="ECE, confidence, accuracy")
+    style.categories(ax, list(rows.condition), rows.n)
+
+
+def differences(ax: Axes, rows: pd.DataFrame, x: pd.Index, index: int) -> None:
+    """Paired changes with their intervals, on an axis that fits them. Those that are detected are filled."""
+    look, detected = style.look(index), rows.detected.eq(True).to_numpy()
+    style.with_interval(ax, x, rows, "estimate", ls="", ms=6, mfc="white", **look)
+    ax.plot(x[detected], rows.estimate[detected], ls="", ms=6, **look)
+    ax.axhline(0, lw=0.8, color=style.GREY, zorder=0)
+
+
+def changes(comparisons: pd.DataFrame, paired: pd.DataFrame) -> Figure:
+    """A row per model: its levels, then each condition against the first, on the same questions."""
+    names = model_names(paired.model)
+    note = (
+        f"Changes are paired by question. {style.INTERVALS} A filled change is detected after Holm's correction. The "
+        f"noise floor is the ECE of a calibrated model with the same confidences. {style.left_out_note(paired)}"
+    )
+    figure, axes = style.panels(3 * len(names), "How calibration changes between conditions", note, (2.9, 2.7), 3)
+    if not names:
+        style.nothing(axes[0])
+    for row, (model, name) in enumerate(names.items()):
+        own, (left, middle, right) = paired[paired.model == model], axes[3 * row : 3 * row + 3]
+        levels(left, own)
+        left.set_title(style.wrapped(name))
+        conditions = list(own.condition)
+        tested = comparisons[(comparisons.model == model) & comparisons.estimate.notna()]
+        first = next((condition for condition in conditions if condition in set(tested["first"])), conditions[0])
+        later, against = conditions[conditions.index(first) + 1 :], tested[tested["first"] == first]
+        for index, (measure, ax) in enumerate(zip(LEVELS, (middle, right, right), strict=True)):
+            rows = against[against.measure == measure].set_index("second").reindex(later)
+            differences(ax, rows, pd.RangeIndex(len(later)) + (0, -0.1, 0.1)[index], index)
+        for ax, title in ((middle, "Change in ECE"), (right, "Change in confidence and accuracy")):
+            ax.set(title=title, ylabel=style.wrapped(f"Difference from {first}"))
+            style.categories(ax, later)
+            if against.empty:
+                style.nothing(ax, "nothing to compare")
+    style.legend(figure)
+    return figure
+
+
+def risk_coverage(curve: pd.DataFrame) -> Figure:
+    note = (
+        "Each point accepts the answers at or above one confidence. The line is their accuracy, and the band reaches "
+        "down to its lower bound. A flat line means that confidence does not pick out the right answers."
+    )
+    figure, models = style.model_panels(curve, "What a confidence threshold buys", note, size=(3.5, 2.9), sharey=True)
+    conditions = list(curve.condition.unique())
+    for ax, rows in models:
+        for index, condition in enumerate(conditions):
+            own, look = rows[rows.condition == condition].sort_values("coverage"), style.look(index)
+            ax.plot(own.coverage, own.accuracy, ms=3, markevery=max(1, len(own) // 25), label=f" {condition}", **look)
+            ax.fill_between(own.coverage, own.low, own.accuracy, color=look["color"], alpha=0.1, lw=0)
+        ax.set(xlabel="Share of answers accepted", ylabel="Accuracy of those accepted", xlim=(0, 1.02))
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    style.legend(figure)
+    return figure
 
 
 def reliability_axes(ax: Axes) -> None:
@@ -15,30 +90,28 @@ def reliability_axes(ax: Axes) -> None:
 
 
 def reliability_points(ax: Axes, bins: pd.DataFrame, index: int, label: str = "_", above: bool = True) -> None:
-    """Each bin's accuracy, with its count beyond the end of its interval."""
-    hollow = {} if above else {"mfc": "none", "ms": 6.5}  # A second series must not hide the first.
-    style.with_interval(ax, bins.confidence, bins, "accuracy", ls="", label=label, **style.look(index), **hollow)
-    for row in bins.itertuples():
-        y, align = (row.high + 0.015, "bottom") if above else (row.low - 0.02, "top")
-        ax.text(
-            row.confidence,
-            y,
-            row.n,
-            ha="center",
-            va=align,
-            fontsize=6,
-            color=style.look(index)["color"],
-            in_layout=False,
-        )
+    """Each bin's accuracy, with as much ink as it has responses: its share sets its area and its bar's strength."""
+    look, share = style.look(index), (bins.n / bins.n.sum()).to_numpy(float)
+    fill = look["color"] if above else "none"  # A second series must not hide the first.
+    ax.plot([], [], ls="", label=label, mfc=fill, **look)
+    if bins.empty:
+        return
+    strength = 0.15 + 0.85 * np.sqrt(share / share.max())
+    ax.vlines(bins.confidence, bins.low, bins.high, color=look["color"], lw=1, alpha=strength)
+    areas = np.maximum(_FULL_AREA * share, 1)
+    ax.scatter(bins.confidence, bins.accuracy, areas, marker=look["marker"], fc=fill, ec=look["color"], lw=0.7)
+    for row, area, alpha in zip(bins.itertuples(), areas, strength, strict=True):
+        # The count clears both the bar and the mark, whose radius is in points.
+        reach = max(row.high - row.accuracy if above else row.accuracy - row.low, np.sqrt(area) / 170) + 0.015
+        y, align = (row.accuracy + reach, "bottom") if above else (row.accuracy - reach, "top")
+        ink = {"color": look["color"], "alpha": max(alpha, 0.6), "fontsize": 6}
+        ax.text(row.confidence, y, f"{row.n:,}", ha="center", va=align, in_layout=False, **ink)
 
 
 def reliability(bins: pd.DataFrame, measured: pd.DataFrame) -> Figure:
     names, conditions = model_names(measured.model), measured.condition.nunique()
-    note = (
-        "Numbers are the responses in each bin, and bars are 95% Wilson intervals. Points below the diagonal are "
-        f"overconfident. {style.left_out_note(measured)}"
-    )
-    figure, axes = style.panels(len(measured), "Reliability diagrams", note, (2.3, 2.3), min(max(conditions, 2), 6))
+    note = f"{MARKS} Marks below the diagonal are overconfident. {style.left_out_note(measured)}"
+    figure, axes = style.panels(len(measured), "Reliability diagrams", note, (2.4, 2.5), min(max(conditions, 2), 6))
     for ax, cell in zip(axes, measured.itertuples(), strict=False):
         reliability_axes(ax)
         reliability_points(ax, bins[(bins.model == cell.model) & (bins.condition == cell.condition)], 0)
@@ -48,28 +121,27 @@ def reliability(bins: pd.DataFrame, measured: pd.DataFrame) -> Figure:
 
 
 def responses(valid: pd.DataFrame, measured: pd.DataFrame, most: int = 1500) -> Figure:
-    """The per-response plot that CDUR 6.5 asks for."""
-    rng, conditions = np.random.default_rng(0), list(measured.condition.unique())
-    sampled = f" Of more than {most:,}, a random {most:,} are drawn." if measured.n.max() > most else ""
-    note = f"One mark per response, jittered. Above the dotted line, a wrong answer is 'wrong and confident'.{sampled}"
-    figure, models = style.model_panels(
-        measured, "Every response's confidence", f"{note} {style.left_out_note(measured)}", size=(3.8, 3)
+    """Where right and wrong answers lie, as CDUR 6.5 asks. Every response is counted, so `most` has no effect."""
+    conditions = list(measured.condition.unique())
+    note = (
+        "Every response is counted. A bar's length is its share of the condition's responses, on one scale in each "
+        f"panel. Above the dotted line, a wrong answer is 'wrong and confident'. {style.left_out_note(measured)}"
     )
+    title = "The confidence of right and wrong answers"
+    figure, models = style.model_panels(measured, title, note, size=(max(3.8, 0.8 * len(conditions)), 3))
     for ax, cells in models:
         own = valid[valid.model == cells.model.iloc[0]]
-        own = own.iloc[rng.permutation(len(own))].groupby("condition").head(most)
-        for index, (label, flag) in enumerate({"right": 1, "wrong": 0}.items()):
-            side = own[own.correct == flag]
-            x = (
-                side.condition.map(conditions.index).to_numpy(float)
-                + 0.4 * index
-                - 0.2
-                + rng.uniform(-0.14, 0.14, len(side))
-            )
-            y = side.confidence + rng.uniform(-0.008, 0.008, len(side))
-            ax.scatter(x, y, s=7, alpha=0.55, lw=0, label=label, **style.look(index))
-        ax.axhline(0.888, ls=":", lw=0.8, color=style.GREY)
-        ax.set(ylabel="Stated confidence", ylim=(-0.04, 1.04))
+        bars = own.assign(step=bin_of(own.confidence, _STEPS)).value_counts(["condition", "correct", "step"])
+        bars = bars[bars > 0].reset_index()
+        share = bars["count"] / bars.groupby("condition")["count"].transform("sum")
+        bars = bars.assign(x=[conditions.index(c) for c in bars.condition], length=0.47 * share / share.max())
+        for index, (label, flag, side) in enumerate((("right", 1, -1), ("wrong", 0, 1))):
+            rows, colour = bars[bars.correct == flag], style.COLOURS[index]
+            ax.barh(rows.step / _STEPS, side * rows.length, 0.9 / _STEPS, rows.x, align="edge", color=colour, lw=0)
+            ax.plot([], [], ls="", marker="s", color=colour, label=f"{label} answers")
+        ax.vlines(range(len(conditions)), 0, 1, color=style.GREY, lw=0.4)
+        ax.axhline(CONFIDENT, ls=":", lw=0.8, color=style.GREY)
+        ax.set(ylabel="Stated confidence", ylim=(0, 1.02))
         style.categories(ax, conditions, cells.set_index("condition").n.reindex(conditions, fill_value=0))
     style.legend(figure)
     return figure

@@ -59,7 +59,7 @@ def figure2(curves: pd.DataFrame) -> Figure:
     ax.set(
         xscale="log",
         xlabel="Reasoning budget B, in tokens",
-        ylabel="ECE",
+        ylabel="Simulated ECE",
         ylim=(0, top),
         xlim=curves.budget.iloc[[0, -1]],
     )
@@ -106,6 +106,6 @@ def scenarios(curves: Mapping[str, pd.DataFrame]) -> Figure:
         for index, column in enumerate(("ece", "confidence", "accuracy")):
             line = {"lw": 2} if column == "ece" else {"lw": 1, "ls": ("--", ":")[index - 1]}
             ax.plot(table.budget, table[column], color=style.COLOURS[index], label=column.replace("ece", "ECE"), **line)
-        ax.set(title=name, xlabel="Tokens", ylim=(0, 1.03), xticks=[0, 1024, 2048])
+        ax.set(title=name, xlabel="Simulated tokens", ylim=(0, 1.03), xticks=[0, 1024, 2048])
     style.legend(figure)
     return figure

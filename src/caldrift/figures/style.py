@@ -99,7 +99,7 @@ def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | Non
     labels = [wrapped(name, 14) for name in names]
     crowded = len(names) * max((len(line) for label in labels for line in label.split("\n")), default=0) > 42
     if counts is not None:
-        labels = [f"{label}{', ' if crowded else chr(10)}n={n}" for label, n in zip(labels, counts, strict=True)]
+        labels = [f"{label}{', ' if crowded else chr(10)}n={n:,}" for label, n in zip(labels, counts, strict=True)]
     ax.set_xticks(range(len(names)), labels, **({"rotation": 40, "ha": "right"} if crowded else {}))  # type: ignore[arg-type]
     ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
 

@@ -1,13 +1,15 @@
 """CDUR's figures, from measurements."""
 
+import textwrap
 from collections.abc import Mapping
 
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from caldrift.analysis.summary import wrong_and_confident
+from caldrift.analysis.summary import scored, wrong_and_confident
 from caldrift.figures import style
+from caldrift.figures.calibration import levels
 from caldrift.labels import model_names, readable
 
 
@@ -18,15 +20,7 @@ def ece_by_budget(measured: pd.DataFrame) -> Figure:
     )
     figure, models = style.model_panels(measured, "Calibration by reasoning budget", note, size=(3.4, 3))
     for ax, rows in models:
-        x = pd.RangeIndex(len(rows))
-        for index, (column, label) in enumerate(
-            {"ece": "ECE", "confidence": "confidence", "accuracy": "accuracy"}.items()
-        ):
-            line = {"lw": 2} if column == "ece" else {"lw": 0.9, "ls": "--"}
-            style.with_interval(ax, x + (0, -0.1, 0.1)[index], rows, column, label=label, **line, **style.look(index))
-        ax.plot(x, rows.floor, ls=":", color=style.GREY, marker="_", label="noise floor of ECE")
-        ax.set(ylim=(0, 1.03), ylabel="ECE, confidence, accuracy")
-        style.categories(ax, list(rows.condition), rows.n)
+        levels(ax, rows)
     style.legend(figure)
     return figure
 
@@ -39,38 +33,47 @@ def ece_by_tokens(measured: pd.DataFrame) -> Figure:
         for index, (model, name) in enumerate(model_names(measured.model).items()):
             rows = measured[measured.model == model].dropna(subset="tokens").sort_values("tokens")
             style.with_interval(ax, rows.tokens, rows, column, label=f" {name}", **style.look(index))
-        ax.set(xlabel="Mean reasoning tokens", ylabel=label, ylim=(0, 1.03))
+        ax.set(xlabel="Mean reasoning tokens", ylabel=label)
         if measured.tokens.isna().all():
             style.nothing(ax, "no token counts were recorded")
     style.legend(figure)
     return figure
 
 
-def wrong_confident_bars(counts: Mapping[str, pd.Series], title: str, note: str, most: int = 30) -> Figure:
-    """One panel per entry of `counts`, each a count by category."""
+def wrong_confident_bars(
+    counts: Mapping[str, pd.Series],
+    title: str,
+    note: str,
+    most: int = 30,
+    totals: Mapping[str, pd.Series | int] | None = None,
+) -> Figure:
+    """One panel per entry of `counts`, each a count by category. With `totals`, a bar is the count's share of those."""
     table = pd.DataFrame(counts)
-    table = table.loc[table.sum(axis=1).sort_values(ascending=False, kind="stable").index[:most]]
-    note += f" Only the {most} largest categories are drawn." if len(table) == most else ""
-    figure, axes = style.panels(len(counts), title, note, (3.6, 1.1 + 0.17 * max(len(table), 5)))
-    for index, (ax, (name, column)) in enumerate(zip(axes, table.items(), strict=False)):
-        ax.barh(range(len(table)), column.fillna(0), color=style.look(index)["color"])
-        for y, count in enumerate(column):
-            ax.text(
-                0 if pd.isna(count) else count,
-                y,
-                " not shown" if pd.isna(count) else f" {count:.0f}",
-                va="center",
-                fontsize=7,
-                in_layout=False,
-            )
-        ax.set_yticks(range(len(table)), [style.wrapped(readable(category), 28) for category in table.index])
+    out_of = pd.DataFrame(totals or dict.fromkeys(counts, 1), table.index)
+    lengths = table / out_of.where(out_of > 0)
+    lengths = lengths.loc[lengths.sum(axis=1).sort_values(ascending=False, kind="stable").index[:most]]
+    note += f" Only the {most} largest categories are drawn." if len(table) > most else ""
+    figure, axes = style.panels(len(counts), title, note, (3.6, 1.1 + 0.17 * max(len(lengths), 5)))
+    for index, (ax, (name, column)) in enumerate(zip(axes, lengths.items(), strict=False)):
+        ax.barh(range(len(column)), column.fillna(0), color=style.look(index)["color"])
+        for y, (category, length) in enumerate(column.items()):
+            label = f" {table.at[category, name]:,.0f}" + (f" of {out_of.at[category, name]:,.0f}" if totals else "")
+            x, label = (0, " not given") if pd.isna(length) else (length, label)
+            ax.text(x, y, label, va="center", fontsize=7, in_layout=False)
+        ax.set_yticks(range(len(column)), [style.wrapped(readable(category), 28) for category in column.index])
         ax.set(
-            xlim=(0, 1.15 * max(1, table.max().max())),
-            ylim=(max(len(table), 1) - 0.4, -0.6),
+            title=name,
+            xlim=(0, 1.4 * (lengths.fillna(0).to_numpy().max(initial=0) or 1)),
+            ylim=(max(len(column), 1) - 0.4, -0.6),
             xlabel="Wrong and confident",
         )
-        ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        ax.set_title(name)
+        if totals:
+            ax.set_xticks(
+                [tick for tick in MaxNLocator(4).tick_values(*ax.get_xlim()) if tick <= min(1, ax.get_xlim()[1])]
+            )
+            ax.xaxis.set_major_formatter(PercentFormatter(1))
+        else:
+            ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return figure
 
 
@@ -79,14 +82,8 @@ def wrong_confident_counts(trials: pd.DataFrame) -> pd.Series:
 
 
 def figure3(trials: pd.DataFrame, measured: pd.DataFrame) -> Figure:
-    counts = {
-        f"{style.wrapped(name, 24)}\nn={measured.n[measured.model == model].sum():,}": wrong_confident_counts(
-            trials[trials.model == model]
-        )
-        for model, name in model_names(trials.model).items()
-    }
-    note = (
-        "Counts over all budgets and seeds; categories differ in their number of questions. "
-        f"{style.left_out_note(measured)}"
-    )
-    return wrong_confident_bars(counts, "Wrong answers stated with confidence of 0.90 or more", note)
+    by_model = {name: trials[trials.model == model] for model, name in model_names(trials.model).items()}
+    counts = {textwrap.fill(name, 24): wrong_confident_counts(own) for name, own in by_model.items()}
+    totals = {textwrap.fill(name, 24): scored(own).category.value_counts() for name, own in by_model.items()}
+    note = f"The share of each category's responses, over all budgets and seeds. {style.left_out_note(measured)}"
+    return wrong_confident_bars(counts, "Wrong answers stated with confidence of 0.90 or more", note, totals=totals)
