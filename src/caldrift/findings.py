@@ -37,10 +37,10 @@ class Estimate(NamedTuple):
     @property
     def sign(self) -> int:
         """1 or -1 where the interval excludes zero, else 0."""
-        return (self.low > 0) - (self.high < 0)
+        return int(self.low > 0) - int(self.high < 0)
 
     def __format__(self, spec: str) -> str:
-        spec = spec or "+.3f"
+        spec = spec or "+z.3f"
         if math.isnan(self.estimate):
             return f"an amount that is {NOT_TESTABLE}"
         bounds = f" (95% interval {self.low:{spec}} to {self.high:{spec}})" if self.known else ""

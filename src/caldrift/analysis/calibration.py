@@ -9,20 +9,32 @@ from caldrift.errors import CaldriftError
 
 Floats = NDArray[np.float64]
 CONFIDENT = 0.90  # CDUR 5.6: a wrong answer at or above this is "wrong and confident".
+EDGE = 5e-8  # A confidence this little below an edge is on it: 0.7 that was once a float32 is 0.69999999.
+
+
+def as_floats(values: ArrayLike) -> Floats:
+    """Short floats are taken as the decimals that they print as."""
+    array = np.asarray(values)
+    return (array.astype(str) if array.dtype in (np.float16, np.float32) else array).astype(float, copy=False)
 
 
 def _checked(confidence: ArrayLike, correct: ArrayLike) -> tuple[Floats, Floats]:
-    stated, outcome = np.asarray(confidence, dtype=float), np.asarray(correct, dtype=float)
+    try:
+        stated, outcome = as_floats(confidence), as_floats(correct)
+    except (TypeError, ValueError) as fault:
+        raise CaldriftError(f"confidence and correct must hold numbers, with none missing ({fault})") from None
     if stated.ndim != 1 or stated.shape != outcome.shape:
         raise CaldriftError(
             f"confidence and correct must be lists of one length, not {stated.shape} and {outcome.shape}"
         )
     if not stated.size:
         raise CaldriftError("calibration needs at least one response")
-    if not ((stated >= 0) & (stated <= 1)).all():
-        raise CaldriftError("every confidence must lie in [0, 1]; leave out responses that state none")
-    if not ((outcome == 0) | (outcome == 1)).all():
-        raise CaldriftError("correct must hold only true and false, or 1 and 0")
+    if not (inside := (stated >= 0) & (stated <= 1)).all():
+        raise CaldriftError(
+            f"every confidence must lie in [0, 1], unlike {stated[~inside][0]:g}; leave out responses that state none"
+        )
+    if not (binary := (outcome == 0) | (outcome == 1)).all():
+        raise CaldriftError(f"correct must hold only true and false, or 1 and 0, not {outcome[~binary][0]:g}")
     return stated, outcome
 
 
@@ -30,11 +42,15 @@ def bin_of(confidence: ArrayLike, bins: int = 10) -> NDArray[np.intp]:
     """Bins are [0, 0.1) ... [0.9, 1]. Stated confidences sit on edges, so rounding error must not move them down."""
     if not isinstance(bins, int | np.integer) or not 1 <= bins <= 10**6:
         raise CaldriftError(f"bins must be a whole number from 1 to a million, not {bins!r}")
-    return np.minimum((np.asarray(confidence, dtype=float) * bins + 1e-9).astype(np.intp), bins - 1)
+    return np.minimum(((as_floats(confidence) + EDGE) * bins).astype(np.intp), bins - 1)
 
 
 def ece(confidence: ArrayLike, correct: ArrayLike, bins: int = 10) -> float:
-    """Expected calibration error over equal-width bins (CDUR, Equation 6)."""
+    """Expected calibration error over equal-width bins (CDUR, Equation 6).
+
+    >>> ece(confidence=[1.0, 1.0, 1.0, 1.0], correct=[True, False, True, False])
+    0.5
+    """
     stated, outcome = _checked(confidence, correct)
     return float(np.abs(np.bincount(bin_of(stated, bins), stated - outcome)).sum() / stated.size)
 

@@ -1,34 +1,71 @@
 """Resampling questions. Every measure is a function of per-question sums, so a resample is a matrix product."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy import special
+from numpy.typing import ArrayLike, NDArray
+from scipy import special, stats
+from threadpoolctl import ThreadpoolController
 
-from caldrift.analysis.calibration import CONFIDENT, Floats, auroc, auroc_of_counts, bin_of
+from caldrift.analysis.calibration import Floats, bin_of
+from caldrift.analysis.measures import MEANS, Scored
 
 RESAMPLES = 4000
 MIN_QUESTIONS = 3
 BINS = 10
-# The last axis of an array of sums: the count, what is averaged over it, then each bin's confidence minus accuracy.
-MEANS = ("confidence", "accuracy", "gap", "brier", "wrong_confident_rate", "tokens")
-_RESIDUALS = slice(1 + len(MEANS), None)
 SURE = 2.5  # Standard errors from zero at which a sign counts as known.
+# The last axis of an array of sums: the count, each of MEANS, then each bin's confidence minus accuracy.
+_RESIDUALS = slice(1 + len(MEANS), 1 + len(MEANS) + BINS)
+_BLOCK = 200  # Questions at a time, so that the weights stay in the processor's cache.
+# How often a resample of many questions draws one of them is Poisson with mean 1. A random byte picks from these.
+_POISSON = np.repeat(np.arange(6.0), [95, 93, 47, 16, 4, 1])
+
+
+def _cells(valid: pd.DataFrame, by: str, levels: Sequence[object]) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
+    """Each row's question and level, and the number of questions. Sorted, so that the order of rows has no effect."""
+    question, ids = pd.factorize(valid.question_id, sort=True)
+    return question, pd.Index(levels).get_indexer(valid[by]), len(ids)
 
 
 def question_sums(valid: pd.DataFrame, by: str, levels: Sequence[object]) -> Floats:
     """Scored trials as an array of (question, level of `by`, sum)."""
     valid = valid[valid[by].isin(levels)]
-    question, ids = pd.factorize(valid.question_id)
-    cell, cells = question * len(levels) + pd.Index(levels).get_indexer(valid[by]), len(ids) * len(levels)
-    stated, right = valid.confidence.to_numpy(float), valid.correct.to_numpy(float)
-    tokens = valid.tokens.astype(float).groupby(valid[by]).transform(lambda spent: spent.fillna(spent.mean()))
-    columns = (None, stated, right, stated - right, (stated - right) ** 2, (1 - right) * (stated >= CONFIDENT), tokens)
+    question, level, questions = _cells(valid, by, levels)
+    cell, cells, responses = question * len(levels) + level, questions * len(levels), Scored.of(valid)
+    usual = pd.Series(responses.tokens).groupby(level).transform("mean").to_numpy()
+    responses = responses._replace(tokens=np.where(np.isnan(responses.tokens), usual, responses.tokens))
+    columns = (None, *(per_response(responses) for per_response in MEANS.values()))
     means = np.stack([np.bincount(cell, column, cells) for column in columns], axis=-1)
-    residuals = np.bincount(cell * BINS + bin_of(stated, BINS), stated - right, cells * BINS).reshape(cells, BINS)
-    return np.hstack([means, residuals]).reshape(len(ids), len(levels), 1 + len(MEANS) + BINS).astype(float)
+    by_bin = np.bincount(cell * BINS + bin_of(responses.confidence, BINS), MEANS["gap"](responses), cells * BINS)
+    sums = np.hstack([means, by_bin.reshape(cells, BINS)])
+    return sums.reshape(questions, len(levels), sums.shape[1]).astype(float)
+
+
+def placement_sums(valid: pd.DataFrame, by: str, levels: Sequence[object], score: str = "confidence") -> Floats:
+    """DeLong's placements, as an array of (question, level, wrong or right, count or sum).
+
+    A right answer's placement is the share of wrong answers below it, and a wrong one's the share of right answers
+    above it. The mean of either kind is AUROC, which makes AUROC a function of sums too.
+    """
+    question, level, questions = _cells(valid, by, levels)
+    scores, correct = valid[score].to_numpy(float), valid.correct.to_numpy(int)
+    placement = np.zeros(len(valid))
+    for rows in (np.flatnonzero(level == at) for at in range(len(levels))):
+        ranks, right = stats.rankdata(scores[rows]), correct[rows] == 1
+        if right.any() and not right.all():
+            placement[rows[right]] = (ranks[right] - stats.rankdata(ranks[right])) / (~right).sum()
+            placement[rows[~right]] = 1 - (ranks[~right] - stats.rankdata(ranks[~right])) / right.sum()
+    cell, cells = (question * len(levels) + level) * 2 + correct, questions * len(levels) * 2
+    sums = np.stack([np.bincount(cell, column, cells) for column in (None, placement)], axis=-1)
+    return sums.reshape(questions, len(levels), 2, 2).astype(float)
+
+
+def auroc_of(placements: Floats, total: Floats) -> Floats:
+    """AUROC in each resample of `placement_sums`, to first order around its exact value in their `total`."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return (placements[..., 1] / placements[..., 0]).sum(axis=-1) - total[..., 1, 1] / total[..., 1, 0]
 
 
 def residuals(totals: Floats) -> Floats:
@@ -42,30 +79,50 @@ def measures(totals: Floats) -> dict[str, Floats]:
     return means | {"ece": np.abs(residuals(totals)).sum(axis=-1)}
 
 
-def _batches(resamples: int, questions: int) -> Iterator[int]:
-    size = max(8, 2**17 // questions)  # Small enough to stay in the processor's cache.
-    return (min(size, resamples - start) for start in range(0, resamples, size))
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def _weighted(sums: Floats, weights: Callable[[int, int], Floats], resamples: int) -> Floats:
+    """Totals of `sums` along its first axis, under random weights that are drawn a block of questions at a time."""
+    flat = sums.reshape(len(sums), -1)
+    varies = np.isfinite(flat).all(axis=0) & flat.any(axis=0)
+    totals, dense = np.tile(flat.sum(axis=0), (resamples, 1)), np.ascontiguousarray(flat[:, varies])
+    drawn = np.zeros((resamples, dense.shape[1]))
+    # The products are small, and beside any other busy process BLAS threads spend their time waiting for each other.
+    with _threads().limit(limits=1):
+        for block in np.split(dense, range(_BLOCK, len(dense), _BLOCK)):
+            for some in np.split(drawn, range(400, resamples, 400)):
+                some += weights(len(some), len(block)) @ block
+    totals[:, varies] = drawn
+    return totals.reshape(resamples, *sums.shape[1:])
+
+
+def _random_bytes(rng: np.random.Generator, rows: int, columns: int) -> NDArray[np.uint8]:
+    words = rng.bit_generator.random_raw(-(-rows * columns // 8))
+    return words.view(np.uint8)[: rows * columns].reshape(rows, columns)
 
 
 def bootstrap(sums: Floats, rng: np.random.Generator, resamples: int = RESAMPLES) -> Floats:
     """The totals of `sums` over resampled questions, which lie along its first axis."""
-    n, flat, totals = len(sums), sums.reshape(len(sums), -1), []
-    kinds, copies = np.unique(flat, axis=0, return_counts=True)
-    if len(kinds) * 10 < n:  # Stated confidences take few values, so many questions have the very same sums.
-        totals = [rng.multinomial(n, copies / n, size) @ kinds for size in _batches(resamples, len(kinds))]
-    else:
-        for size in _batches(resamples, n):
-            picks = rng.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
-            totals.append(np.bincount(picks.ravel(), minlength=size * n).reshape(size, n).astype(float) @ flat)
-    return np.concatenate(totals).reshape(resamples, *sums.shape[1:])
+
+    def draws(size: int, n: int) -> Floats:
+        if len(sums) > _BLOCK:
+            return _POISSON.take(_random_bytes(rng, size, n), mode="wrap")
+        picks = rng.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
+        return np.bincount(picks.ravel(), minlength=size * n).reshape(size, n).astype(float)
+
+    return _weighted(sums, draws, resamples)
 
 
 def swapped(sums: Floats, other: Floats, rng: np.random.Generator, resamples: int = RESAMPLES) -> Floats:
     """The totals when each question, by a coin toss, gives its `other` sums instead."""
-    change = (other - sums).reshape(len(sums), -1)
-    tosses = (rng.integers(2, size=(size, len(sums)), dtype=bool) for size in _batches(resamples, len(sums)))
-    moved = np.concatenate([toss.astype(float) @ change for toss in tosses])
-    return sums.sum(axis=0) + moved.reshape(resamples, *sums.shape[1:])
+
+    def tosses(size: int, n: int) -> Floats:
+        return np.unpackbits(_random_bytes(rng, size, -(-n // 8)), axis=1, count=n).astype(float)
+
+    return sums.sum(axis=0) + _weighted(other - sums, tosses, resamples)
 
 
 def p_value(observed: float, permuted: Floats) -> float:
@@ -112,20 +169,10 @@ def ratio_interval(top: ArrayLike, bottom: ArrayLike, rng: np.random.Generator) 
 
 
 def auroc_interval(valid: pd.DataFrame, score: str, rng: np.random.Generator) -> tuple[float, float, float]:
-    """The spread comes from scores grouped into at most 40 ranks, which keeps the sums small."""
     valid = valid[valid[score].notna()]
     if valid.correct.nunique() < 2:
         return np.nan, np.nan, np.nan
-    rank = valid[score].rank(method="dense" if valid[score].nunique() <= 40 else "min")
-    level = pd.factorize(np.ceil(rank / rank.max() * 40), sort=True)[0]
-    question, ids = pd.factorize(valid.question_id)
-    shape = (len(ids), 2, level.max() + 1)
-    cell = np.ravel_multi_index((question, valid.correct.to_numpy(int), level), shape)
-    counts = np.bincount(cell, minlength=np.prod(shape)).reshape(shape).astype(float)
-    totals, total, exact = (
-        bootstrap(counts, rng, RESAMPLES // 4),
-        counts.sum(axis=0),
-        auroc(valid[score], valid.correct),
-    )
-    spread = auroc_of_counts(totals[:, 1], totals[:, 0]) - auroc_of_counts(total[1], total[0])
-    return exact, *percentiles(np.clip(exact + spread, 0, 1), len(ids))
+    sums = placement_sums(valid.assign(level=0), "level", [0], score)[:, 0]
+    total = sums.sum(axis=0)
+    spread = np.clip(auroc_of(bootstrap(sums, rng), total), 0, 1)
+    return float(auroc_of(total, total)), *percentiles(spread, len(sums))

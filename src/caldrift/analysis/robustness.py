@@ -44,15 +44,18 @@ def selection(trials: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_CELL, "planned", "n", "n_common", *columns])
 
 
-def signals(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
-    """CDUR 5.5: how well each signal tells right from wrong. 0.5 is chance.
+def self_consistency(trials: pd.DataFrame) -> pd.Series:
+    """The share of the other draws of a question, in the same condition, that give the same answer."""
+    question = [*_CELL, "question_id"]
+    others = trials.groupby(question).answer_group.transform("count") - 1
+    agreeing = trials.groupby([*question, "answer_group"]).answer_group.transform("count") - 1
+    return (agreeing / others.where(others > 0)).astype(float)
 
-    Self-consistency is the share of the other draws of a question, in the same condition, that give the same answer.
-    """
-    valid, question = scored(trials), [*_CELL, "question_id"]
-    others = valid.groupby(question).answer_group.transform("count") - 1
-    agreeing = valid.groupby([*question, "answer_group"]).answer_group.transform("count") - 1
-    valid = valid.assign(self_consistency=agreeing / others.where(others > 0))
+
+def signals(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+    """CDUR 5.5: how well each signal tells right from wrong. 0.5 is chance."""
+    valid = scored(trials)
+    valid = valid.assign(self_consistency=self_consistency(valid))
     rows = [
         (*key, signal, group[signal].count(), *auroc_interval(group, signal, np.random.default_rng(seed)))
         for key, group in valid.groupby(_CELL, sort=False)

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from caldrift.analysis.calibration import CONFIDENT, auroc, bin_of, brier, ece
+from caldrift.analysis.calibration import auroc, bin_of, ece
+from caldrift.analysis.measures import MEANS, Scored
 
 MEASURES = ["accuracy", "confidence", "gap", "ece", "brier", "auroc", "wrong_confident", "tokens"]
 
@@ -15,47 +16,51 @@ def scored(trials: pd.DataFrame) -> pd.DataFrame:
 
 def wrong_and_confident(trials: pd.DataFrame) -> pd.DataFrame:
     valid = scored(trials)
-    return valid[(valid.correct == 0) & (valid.confidence >= CONFIDENT)]
+    return valid[MEANS["wrong_confident_rate"](Scored.of(valid)) == 1]
+
+
+def counts(trials: pd.DataFrame) -> dict[str, int]:
+    """What stands beside every result: the trials measured, those left out, and the grades that are in doubt."""
+    valid = scored(trials)
+    doubtful = int(valid.doubtful.sum()) if "doubtful" in valid else 0
+    return {"n": len(valid), "left_out": int((trials.status != "ok").sum()), "doubtful": doubtful}
 
 
 def measure(trials: pd.DataFrame) -> dict[str, float]:
-    valid = scored(trials)
-    counts = {"n": len(valid), "left_out": int((trials.status != "ok").sum())}
-    if valid.empty:
-        return counts | dict.fromkeys(MEASURES, np.nan)
-    confidence, correct = valid.confidence.to_numpy(float), valid.correct.to_numpy(float)
-    return counts | {
-        "accuracy": correct.mean(),
-        "confidence": confidence.mean(),
-        "gap": confidence.mean() - correct.mean(),
-        "ece": ece(confidence, correct),
-        "brier": brier(confidence, correct),
-        "auroc": auroc(confidence, correct),
-        "wrong_confident": int(((correct == 0) & (confidence >= CONFIDENT)).sum()),
-        "tokens": valid.tokens.astype(float).mean(),
+    valid = Scored.of(scored(trials))
+    if not valid.correct.size:
+        return counts(trials) | dict.fromkeys(MEASURES, np.nan)
+    means = {name: pd.Series(per_response(valid)).mean() for name, per_response in MEANS.items()}
+    return {
+        **counts(trials),
+        **means,
+        "ece": ece(valid.confidence, valid.correct),
+        "auroc": auroc(valid.confidence, valid.correct),
+        "wrong_confident": round(means["wrong_confident_rate"] * valid.correct.size),
     }
 
 
 def summarise(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """One row per group. `left_out` counts its trials that are not `ok`."""
-    needed = trials[[*by, "status", "confidence", "correct", "tokens"]]
+    needed = trials.filter([*by, "status", "doubtful", *Scored._fields])
     rows = [dict(zip(by, key, strict=True)) | measure(group) for key, group in needed.groupby(by, sort=False)]
-    return pd.DataFrame(rows, columns=[*by, "n", "left_out", *MEASURES])
+    return pd.DataFrame(rows, columns=[*by, "n", "left_out", *MEASURES, "doubtful"])
 
 
 def confidence_counts(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """How many responses stated each confidence, and how many of those were right."""
     valid = scored(trials)
     levels = valid.assign(confidence=valid.confidence.round(3)).sort_values("confidence", kind="stable")
-    counts = levels.groupby([*by, "confidence"], sort=False).correct.agg(n="size", right="sum")
-    return counts.astype("int64").reset_index()
+    stated = levels.groupby([*by, "confidence"], sort=False).correct.agg(n="size", right="sum")
+    return stated.astype("int64").reset_index()
 
 
 def reliability(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     """The bins of a reliability diagram, with a 95% Wilson interval on each bin's accuracy."""
+    from scipy.stats import binomtest  # Slow to import, and the other summaries do not need it.
+
     valid = scored(trials)
     groups = valid.assign(bin=bin_of(valid.confidence)).groupby([*by, "bin"], sort=False)
     bins = groups.agg(n=("correct", "size"), confidence=("confidence", "mean"), accuracy=("correct", "mean"))
-    n, share, z = bins.n, bins.accuracy.astype(float), 1.959964
-    centre, half = share + z**2 / (2 * n), z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
-    return bins.assign(low=(centre - half) / (1 + z**2 / n), high=(centre + half) / (1 + z**2 / n)).reset_index()
+    bounds = [binomtest(round(b.n * b.accuracy), b.n).proportion_ci(method="wilson") for b in bins.itertuples()]
+    return bins.assign(low=[b.low for b in bounds], high=[b.high for b in bounds]).reset_index()
