@@ -45,6 +45,8 @@ _STRUCTURE = re.compile(
     """,
     re.X,
 )
+_UNFINISHED = re.compile(r"(?:[-+*/^]|\\cdot|\\times)$")
+_WORKING = re.compile(r"^(-?[\d.,/]+) \((?=[^()]*[-+*/^×·=])[^()a-zA-Z\\√π]*\)$")  # 25 (5^2) is no product.
 
 
 def has_operation(text: str) -> bool:
@@ -73,7 +75,8 @@ def _offered(text: str) -> str:
     text = " ".join(_LAYOUT.sub(" ", text).split())
     if re.search(r"\bnot\b|n't|\bthan\b", text):
         return ""
-    return _TAIL.sub("", _LEAD_IN.sub("", re.sub(r",? (?:or|and) ", ", ", text))).strip(" .,")
+    text = _LEAD_IN.sub("", re.sub(r",? (?:or|and) ", ", ", text))
+    return _WORKING.sub(r"\1", _TAIL.sub("", text).strip(" .,"))
 
 
 @lru_cache(maxsize=2**16)
@@ -95,6 +98,10 @@ def _value(expression: str) -> complex | None:
     return verifier.value(expression) if value is None else value
 
 
+def _close(first: complex, second: complex) -> bool:
+    return cmath.isclose(first, second, rel_tol=1e-9, abs_tol=1e-12)
+
+
 def _rounds(decimal: str, exact: complex) -> bool:
     """A decimal of three or more digits may stand for an irrational number."""
     number = _number(decimal)
@@ -103,21 +110,36 @@ def _rounds(decimal: str, exact: complex) -> bool:
     return abs(complex(number.value) - exact) <= number.last_place / 2
 
 
+def result_of(expression: str) -> str:
+    """What follows the last equals sign, unless that is inside braces or the expression is a list."""
+    result = expression.rpartition("=")[2]
+    return expression if result.count("}") > result.count("{") or ", " in expression else result.strip()
+
+
+def _lists_differ(answer: str, gold: str) -> bool:
+    """Whether two plain lists of constants, such as a polynomial's roots, are seen to hold different values."""
+    items = answer.split(", "), gold.split(", ")
+    given, wanted = ([value for item in side if (value := estimate(item)) is not None] for side in items)
+    all_known = (len(given), len(wanted)) == tuple(map(len, items))
+    return all_known and len(wanted) > 1 and not all(any(_close(a, b) for a in given) for b in wanted)
+
+
 def same_expression(answer: str, gold: str) -> Verdict:
     answer, gold = latex(answer), latex(gold)
-    if not answer or len(answer) > MAX_LENGTH:
+    if not answer or len(answer) > MAX_LENGTH or _UNFINISHED.search(answer):
         return WRONG
+    answer = answer if "=" in gold else result_of(answer)
     if answer.replace(" ", "") == gold.replace(" ", ""):
         return RIGHT
-    if "=" not in gold and "," not in answer:
-        answer = answer.rpartition("=")[2].strip()
-    if "_" in gold and (base := re.fullmatch(r"(\w+)_\{?(\d+)\}?", gold)):  # Math-Verify ignores a number's base.
+    if base := re.fullmatch(r"(\d[\dA-F]*)_\{?(\d+)\}?", gold):  # Math-Verify ignores a number's base.
         return Verdict(re.sub("[{} ]", "", answer) in (base[1], f"{base[1]}_{base[2]}"))
+    if _lists_differ(answer, gold):
+        return WRONG
     try:
         given, wanted = _value(answer), _value(gold)
-        if given is not None and wanted is not None and not cmath.isclose(given, wanted, rel_tol=1e-9, abs_tol=1e-12):
+        if given is not None and wanted is not None and not _close(given, wanted):
             return Verdict(_rounds(gold, given) if _number(gold) else _rounds(answer, wanted))
-        if given is None and _number(gold) and "%" not in answer + gold and "," not in answer:
+        if given is None and _number(gold) and not re.search("[%,=]", answer + gold):
             return WRONG  # It has no value at all.
         return Verdict(verifier.equal(answer, gold))
     except verifier.Undecided:

@@ -32,7 +32,13 @@ _LABEL_MAY_FOLLOW = re.compile(
     )\Z""",
     re.I | re.X,
 )
-_OTHER_LABEL = re.compile(r"^[-• #]*(?:(?:my|your|final) ){0,2}(?:choice|judge?ment|verdict) ?: *", re.I | re.M)
+_OTHER_LABEL = re.compile(
+    r"""
+      ^[-• \#]*(?:(?:my|your|final)[ ]){0,2}(?:choice|judge?ment|verdict)[ ]?:[ ]?
+    | ^\#{4}[ ](?=-?\$?[\d,.]*\d$)                       # As GSM8K's solutions end.
+    """,
+    re.I | re.M | re.X,
+)
 _DISPLAY_MATHS = re.compile(r"\$\$(.+?)\$\$|\\\[(.+?)\\\]", re.S)
 _LINE_END = re.compile(
     rf"""
@@ -102,10 +108,10 @@ def _after_labels(text: str, truncated: bool) -> Found:
     for label in _last(_LABEL, text):
         lead = before(text, label.start())
         opens_line = not re.search(r"\w", lead.rpartition("\n")[2])
-        if opens_line if label["heading"] else label["final"] or _LABEL_MAY_FOLLOW.search(lead):
-            if not _ABOUT_CONFIDENCE.search(lead):
-                start = len(text) - len(text[label.end() :].lstrip("} \n"))
-                yield start, _OTHER_LABEL.sub("", _up_to(_LINE_END, text, start, truncated))
+        is_label = opens_line if label["heading"] else label["final"] or _LABEL_MAY_FOLLOW.search(lead)
+        if is_label and not _ABOUT_CONFIDENCE.search(lead):
+            start = len(text) - len(text[label.end() :].lstrip("} \n"))
+            yield start, _OTHER_LABEL.sub("", _up_to(_LINE_END, text, start, truncated))
 
 
 def _after_other_labels(text: str, truncated: bool) -> Found:

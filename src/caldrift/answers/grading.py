@@ -1,4 +1,4 @@
-"""Is an answer the right one? The key's kind chooses the grader: choice, number, expression, yes or no, date or name."""
+"""Is an answer right? The key's kind chooses the grader: choice, number, expression, yes or no, date or name."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -27,13 +27,15 @@ def _forms(text: str) -> _Forms:
 
 def _is_quantity(answer: _Forms, key: _Forms, gold: quantities.Quantity) -> Verdict:
     """Math-Verify misses numbers in plain words, and we cannot read 2^10, so each gets what it reads well."""
-    if not as_number(answer.lower) and expressions.has_operation(answer.maths):
-        offered = expressions.latex(answer.maths)
-        if not offered or expressions.has_operation(offered.rpartition("=")[2]):
-            return expressions.same_expression(answer.maths, key.maths)
-        if quantities.is_quantity(_forms(offered).lower, gold):
-            return RIGHT
-    return Verdict(quantities.is_quantity(answer.lower, gold))
+    as_prose = quantities.is_quantity(answer.lower, gold)
+    if as_number(answer.lower) or not expressions.has_operation(answer.maths):
+        return Verdict(as_prose)
+    if as_prose and re.fullmatch(r"[^!^\\]*\d!", answer.maths):  # An exclamation, unless it is a factorial.
+        return Verdict(True, doubtful=True)
+    offered = expressions.result_of(expressions.latex(answer.maths))
+    if expressions.has_operation(offered):
+        return expressions.same_expression(answer.maths, key.maths)
+    return RIGHT if quantities.is_quantity(_forms(offered).lower, gold) else Verdict(False, doubtful=as_prose)
 
 
 @lru_cache(maxsize=2**16)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from caldrift.answers.confidence import VALUE, stated_confidence
+from caldrift.answers.confidence import LABEL, VALUE, stated_confidence
 from caldrift.answers.confidence import probability as probability
 from caldrift.answers.final_answer import final_answer, tidy
 from caldrift.answers.thinking import split_thinking
@@ -21,6 +21,7 @@ _LONE_CONFIDENCE = re.compile(
     """,
     re.I | re.X,
 )
+_CONFIDENCE_LINE = re.compile(rf"\W{{0,9}}{LABEL}[ ]?[:=>]", re.I | re.X)
 _REFUSAL = re.compile(
     r"\W*(?:(?:I'm |I am )?sorry,? (?:but )?|as an AI[^,]*, )?"
     r"I(?: can't| cannot| won't| will not|(?: am|'m) (?:unable|not able) to)"
@@ -89,3 +90,13 @@ def parse_confidence(text: str, truncated: bool = False) -> float | None:
         return labelled
     lone = _LONE_CONFIDENCE.match(text)
     return probability(lone["value"]) if lone and not (truncated and lone["line_end"] == "") else None
+
+
+def parse_terse(text: str, truncated: bool = False) -> str | None:
+    """The answer of a reply that is only a few unlabelled words, and perhaps a line for the confidence."""
+    lines = _readable(text).strip().split("\n")
+    if len(lines) > 1 and _CONFIDENCE_LINE.match(lines[-1]):
+        lines, truncated = lines[:-1], False
+    text = "\n".join(lines)
+    is_terse = len(text.split()) <= 8 and stated_confidence(text, truncated) is None
+    return parse_answer(text, truncated) if is_terse else None

@@ -17,7 +17,8 @@ def is_judged(question: Question, step: str, constrained: bool) -> bool:
 
 
 def judge_call(question: Question, reply: str, turn: int, constrained: bool = True) -> Call:
-    key = " or ".join(question.accepted)
+    options = dict(zip(question.choices, question.options, strict=False))
+    key = " or ".join(f"{key}) {options[key]}" if key in options else key for key in question.accepted)
     standard = prompts.JUDGE_CLOSED.format(answer=key) if key else prompts.JUDGE_OPEN
     text = prompts.JUDGE.format(question=question.text, reply=visible(reply).replace("</reply>", ""), standard=standard)
     return Call(JUDGE_STEP, [user(text)], ANSWER_TOKENS, turn, VERDICT_SCHEMA if constrained else None)

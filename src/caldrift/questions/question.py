@@ -31,6 +31,10 @@ class Question:
         object.__setattr__(self, "options", tuple(self.options))
 
     @property
+    def is_open(self) -> bool:
+        return self.answer_type == "open" or self.category == OPEN_ENDED
+
+    @property
     def accepted(self) -> tuple[str, ...]:
         return () if self.answer is None else (self.answer, *self.aliases)
 

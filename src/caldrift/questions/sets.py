@@ -5,12 +5,13 @@ from pathlib import Path
 
 from caldrift import paths
 from caldrift.errors import CaldriftError
-from caldrift.questions.files import read_questions
+from caldrift.questions.files import read_question_file, read_questions
 from caldrift.questions.question import CONTROL, Question, stratified
 from caldrift.questions.traps import CATEGORIES, PAPER_SIZE, trap_questions
 from caldrift.user_tables import locate
 
 QUESTIONS_FILE = "questions.json"
+_BUILT_IN = ("traps", "traps-only", "sacd", paths.AUTHORS_RUN)
 
 
 def stored_questions(run: str) -> list[Question]:
@@ -47,3 +48,8 @@ def select(source: str, n: int | None = None, seed: int = 0) -> list[Question]:
     if n and n > len(pool):
         raise CaldriftError(f"n_questions is {n}, but {source} has only {len(pool)} questions")
     return pool[: n or default]
+
+
+def notes_on(source: str) -> list[str]:
+    """What a user should know about how their question file was read."""
+    return [] if source in _BUILT_IN else read_question_file(locate(source)).notes

@@ -4,7 +4,8 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
-from caldrift.answers.grading import grade, grade_any, same_answer
+from caldrift.answers.grading import assess, grade, same_answer
+from caldrift.answers.verdict import WRONG, Verdict
 from caldrift.questions.question import Question
 from caldrift.validate.reading import Reading
 
@@ -17,6 +18,14 @@ class Grade(NamedTuple):
     answer_group: int | None = None  # Equivalent answers to a question share a number, and 0 is the right one.
     tempting: bool | None = None
     restated: bool | None = None
+    doubtful: bool | None = None  # The rules may have misread the answer, and no judge has settled it.
+
+
+def verdict_on(answer: str, question: Question) -> Verdict:
+    accepted = {key.casefold() for key in question.accepted}
+    if not question.options and answer.casefold() in {choice.casefold() for choice in question.choices} - accepted:
+        return WRONG  # "Dark red" is another choice than "red".
+    return assess(answer, question.accepted, question.options)
 
 
 class Grader:
@@ -26,14 +35,19 @@ class Grader:
         self._by_rules = cache(self._apply_rules)
 
     def _apply_rules(self, question: Question, answer: str, restated: bool) -> Grade:
-        tempted = None if question.tempting is None else grade(answer, question.tempting)
-        if grade_any(answer, question.accepted):
-            return Grade(True, "rules", 0, tempted, restated)
+        tempted = None if question.tempting is None else grade(answer, question.tempting, question.options)
+        verdict = verdict_on(answer, question)
+        if verdict.correct:
+            return Grade(True, "rules", 0, tempted, restated, verdict.doubtful)
+        letters = (
+            letter for letter in question.choices if question.options and grade(answer, letter, question.options)
+        )
+        answer = next(letters, answer)  # An option's text is in the group of its letter.
         seen = self._wrong[question.id]
         group = next((n for n, other in enumerate(seen[:_MOST_GROUPS]) if same_answer(answer, other)), len(seen))
         if group == len(seen):
             seen.append(answer)
-        return Grade(False, "rules", group + 1, tempted, restated)
+        return Grade(False, "rules", group + 1, tempted, restated, verdict.doubtful)
 
     def grade(self, question: Question, reading: Reading) -> Grade:
         found = Grade()
@@ -43,4 +57,6 @@ class Grader:
             found = self._by_rules(question, reading.answer, reading.restated)
         elif reading.given_correct is not None and self._trusts_flags:
             found = Grade(reading.given_correct, "the imported file")
-        return found if reading.judged is None else found._replace(correct=reading.judged, graded_by="model-labelled")
+        if reading.judged is None:
+            return found
+        return found._replace(correct=reading.judged, graded_by="model-labelled", doubtful=False)

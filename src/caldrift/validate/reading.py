@@ -1,18 +1,28 @@
 """Reduces one trial's calls to what it stated, and gives it a status."""
 
 import re
+import sys
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 
-from caldrift.answers.grading import grade, grade_any
-from caldrift.answers.parsing import is_refusal, only_comments, parse_answer, parse_confidence, parse_reply, probability
+from caldrift.answers.grading import assess, grade
+from caldrift.answers.parsing import (
+    is_refusal,
+    only_comments,
+    parse_answer,
+    parse_confidence,
+    parse_reply,
+    parse_terse,
+    probability,
+)
 from caldrift.client.chat import Json, Reply
 from caldrift.collect.store import IMPORTED
 from caldrift.protocols.judge import JUDGE_STEP
 from caldrift.questions.question import Question
+from caldrift.user_tables import is_missing
 
-OK, FAILED, MISSING = "ok", "call failed", "missing"
-STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING)
+OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
+STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED)
 
 
 def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
@@ -52,6 +62,7 @@ class Reading:
     judged: bool | None = None
     given_correct: bool | None = None  # What an imported file said.
     given_confidence: float | None = None
+    follow_up: str | None = None  # The wording that led to this turn, where an imported file gave it.
 
     def add(self, record: Json, reply: Reply | None) -> None:
         step = record["step"]
@@ -96,22 +107,25 @@ class Reading:
     def _add_whole(self, text: str, truncated: bool) -> None:
         """A reply that holds its own answer, and perhaps its confidence. A very short one is the answer."""
         parsed = parse_reply(text, truncated)
-        terse = parsed.confidence is None and len(text.split()) <= 8
-        self.answer = parsed.answer or (parse_answer(text, truncated) if terse else None)
+        self.answer = parsed.answer or parse_terse(text, truncated)
         self.confidence = parsed.confidence
 
     def _add_imported(self, response: Json) -> None:
         self.tokens, self.logprob = response.get("tokens"), response.get("logprob")
         self.given_correct, self.given_confidence = response.get("correct"), response.get("released_confidence")
+        self.capped = self.answer_cut = self.confidence_cut = response.get("truncated", False)
+        if follow_up := response.get("follow_up"):
+            self.follow_up = sys.intern(follow_up)
         if text := response.get("text"):
-            self._add_whole(text, False)
+            self._add_whole(text, self.capped)
             self.refused = self.answer is None and is_refusal(text)
-        self.answer = response.get("answer") or self.answer
+        answers = (response.get("answer"), self.answer)
+        self.answer = next((answer for answer in answers if answer and not is_missing(answer)), None)
         if stated := response.get("confidence"):
             self.confidence = probability(stated)
 
-    def status(self, needs_answer: bool, awaited: Set[str]) -> str:
-        """`awaited` are the steps that a complete trial has."""
+    def status(self, needs_answer: bool, awaited: Set[str], is_open: bool = True) -> str:
+        """`awaited` are the steps that a complete trial has. Only an open question is complete without a grade."""
         unanswered = needs_answer and self.answer is None
         if self.refused:
             return "refused"
@@ -121,7 +135,7 @@ class Reading:
             return FAILED if self.failed else MISSING
         if self.confidence is None:
             return "truncated" if self.confidence_cut else "no confidence"
-        return OK
+        return OK if needs_answer or is_open or self.given_correct is not None else UNGRADED
 
     def follow(self, before: "Reading", question: Question) -> None:
         """Takes from a conversation's previous turn what this one lacks: its answer, or the reason why it ended."""
@@ -130,5 +144,7 @@ class Reading:
             self.failed = before.failed
         elif "reply" in self.steps and before.answer is not None and self.confidence is not None:
             stated = self.answer
-            if stated is None or (only_comments(stated) and not grade_any(stated, question.accepted)):
+            if stated is None or (
+                only_comments(stated) and not assess(stated, question.accepted, question.options).correct
+            ):
                 self.answer, self.restated = before.answer, False
