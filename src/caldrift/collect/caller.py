@@ -28,6 +28,7 @@ class Caller:
     revision: str = ""  # In the cache key: a server can be given other weights under the same name.
 
     async def ask(self, connection: Connection, unit: Unit, call: Call) -> Reply:
+        unit = unit.of(call)
         draw = call.draw(unit.trial)
         if reply := self.finished.get(draw):
             return reply
@@ -39,6 +40,7 @@ class Caller:
             "model": self.settings.model,
             "question_id": unit.question.id,
             "condition": unit.condition,
+            **({"shared_with": list(call.conditions[1:])} if call.conditions[1:] else {}),
             "seed": unit.seed,
             "turn": call.turn,
             "step": call.step,

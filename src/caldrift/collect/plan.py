@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from caldrift.client.chat import Json, Reply
 from caldrift.collect import manifest
@@ -19,6 +20,7 @@ def units(settings: Settings, questions: Sequence[Question]) -> Iterator[Unit]:
     conversations = [
         (condition.name, turns)
         for condition in manifest.design_for(settings).conditions
+        if condition.name not in settings.options.branches()
         for turns in ([condition.turns] if condition.linked else [(turn,) for turn in condition.turns])
     ]
     for seed in settings.seeds:
@@ -35,7 +37,7 @@ async def perform(ask: Ask, unit: Unit, settings: Settings, entry: Json | None =
     async def ask_and_note(call: Call) -> Reply:
         reply = await ask(call)
         if settings.judge and is_judged(unit.question, call.step, settings.constrained) and can_follow(reply):
-            for_judge.append(judge_call(unit.question, reply.text, call.turn))
+            for_judge.append(replace(judge_call(unit.question, reply.text, call.turn), conditions=call.conditions))
         return reply
 
     await settings.options.trial(ask_and_note, unit, entry or {})

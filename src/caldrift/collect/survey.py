@@ -21,7 +21,7 @@ class _Unfinished(Exception):
 
 async def is_finished(unit: Unit, settings: Settings, finished: Finished) -> bool:
     async def replay(call: Call) -> Reply:
-        if reply := finished.get(call.draw(unit.trial)):
+        if reply := finished.get(call.draw(unit.of(call).trial)):
             return reply
         raise _Unfinished
 
@@ -37,7 +37,7 @@ async def estimate(settings: Settings, questions: Sequence[Question], finished: 
     spending = Spending(settings)
 
     async def pretend(unit: Unit, call: Call) -> Reply:
-        if reply := finished.get(call.draw(unit.trial)):
+        if reply := finished.get(call.draw(unit.of(call).trial)):
             return reply
         length = _TYPICAL_REPLY if call.step in ("reason", "reply") else _TYPICAL_PROBE
         length -= settings.options.written_before(call)

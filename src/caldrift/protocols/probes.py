@@ -25,6 +25,7 @@ class Call:
     reasoning: Reasoning = None
     stop: str | None = None
     temperature: float | None = None  # In place of the run's.
+    conditions: tuple[str, ...] = ()  # In place of the unit's: all that share this call. It is stored under the first.
 
     def request(self, trial: str, temperature: float | None) -> Request:
         # One seed for every call would give all questions, and all samples, the same random numbers.

@@ -1,8 +1,8 @@
 """What the collector needs to know of a study."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -25,6 +25,10 @@ class Unit:
     @property
     def trial(self) -> str:
         return f"{self.question.id}/{self.condition}/{self.seed}"
+
+    def of(self, call: Call) -> "Unit":
+        """The conversation under which the call is drawn and stored."""
+        return replace(self, condition=call.conditions[0]) if call.conditions else self
 
 
 class Study(BaseModel):
@@ -66,6 +70,10 @@ class Study(BaseModel):
     @abstractmethod
     async def trial(self, ask: Ask, unit: Unit, entry: Json) -> None:
         """Makes the unit's calls. `entry` is the model's in the manifest, and is empty before the first check."""
+
+    def branches(self) -> Container[str]:
+        """Conditions without units of their own: another's trial makes their calls, and names them in each."""
+        return ()
 
     def levels(self) -> dict[Reasoning, int]:
         """The reasoning levels that its calls set, each with its cap. The first check tries them."""

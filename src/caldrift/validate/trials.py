@@ -73,7 +73,12 @@ def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> d
                 if record[name] not in known:
                     raise CaldriftError(f"{paths.shown(path)} has {name} {record[name]!r}, which its run does not list")
             record["step"] = sys.intern(record["step"])
-            readings[key_of(record)].add(record, reply)
+            key = key_of(record)
+            readings[key].add(record, reply)
+            for condition in record.get("shared_with", ()):
+                if condition not in listed["condition"]:
+                    raise CaldriftError(f"{paths.shown(path)} has condition {condition!r}, which its run does not list")
+                readings[key._replace(condition=condition)].add(record, reply)
     return readings
 
 
