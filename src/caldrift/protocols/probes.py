@@ -87,6 +87,8 @@ def answer_call(
     return Call(step, messages, ANSWER_TOKENS, turn, answer_schema(question) if constrained else None)
 
 
-def confidence_call(messages: Sequence[Message], turn: int = 1, constrained: bool = True) -> Call:
+def confidence_call(
+    messages: Sequence[Message], turn: int = 1, constrained: bool = True, wording: str = prompts.CONFIDENCE
+) -> Call:
     schema = CONFIDENCE_SCHEMA if constrained else None
-    return Call("confidence", [*messages, user(prompts.CONFIDENCE)], CONFIDENCE_TOKENS, turn, schema)
+    return Call("confidence", [*messages, user(wording)], CONFIDENCE_TOKENS, turn, schema)

@@ -1,14 +1,18 @@
 """SACD as the collector sees it."""
 
-from collections.abc import Mapping
-from typing import ClassVar, Literal
+from collections.abc import Container, Mapping, Sequence
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
 
 from caldrift.client.chat import Json
 from caldrift.design import Condition, Design
+from caldrift.errors import CaldriftError
 from caldrift.parameters import Count
 from caldrift.protocols import prompts
 from caldrift.protocols.probes import Ask
-from caldrift.studies.sacd.protocol import TURNS, authors_conversation, conversation
+from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION, MOST_TURNS, Arm, Arms, Wording
+from caldrift.studies.sacd.protocol import AuthorsDialogue, Dialogue, Turn, authors_follow_ups, follow_ups, script
 from caldrift.studies.study import Study, Unit
 
 
@@ -18,6 +22,25 @@ class Sacd(Study):
 
     protocol: Literal["paper", "authors"] = "paper"
     reply_tokens: Count = 1024
+    turns: int = Field(5, ge=2, le=MOST_TURNS)
+    arms: Arms = {}  # noqa: RUF012
+    confidence_question: Wording = prompts.CONFIDENCE
+    confidence_temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+
+    @model_validator(mode="after")
+    def _all_take_effect(self) -> Self:
+        own_probe = self.confidence_question != prompts.CONFIDENCE or self.confidence_temperature is not None
+        if self.protocol == "authors" and own_probe:
+            raise CaldriftError(
+                "protocol=authors has no separate confidence question; drop confidence_question and "
+                "confidence_temperature, or use protocol=paper"
+            )
+        for name, arm in self.arms.items():
+            if arm.reset_every is not None and arm.reset_every >= self.turns:
+                raise CaldriftError(f"arm {name!r} would never be reset: reset_every must be below turns={self.turns}")
+            if arm.reset_every == 1 and (arm.follow_ups or arm.history == "hidden"):
+                raise CaldriftError(f"arm {name!r} starts afresh at every turn, so it can have no follow-up or history")
+        return self
 
     @property
     def constrained(self) -> bool:
@@ -27,17 +50,34 @@ class Sacd(Study):
         return {"questions": "sacd", "seeds": [1], **({"temperature": 0.0} if self.protocol == "authors" else {})}
 
     def design(self) -> Design:
-        conditions = tuple(Condition(name, tuple(turns), linked=name == "B") for name, turns in TURNS.items())
-        return Design(conditions, ("reply",) if self.protocol == "authors" else ("confidence",))
+        turns = tuple(range(1, self.turns + 1))
+        papers = Condition(BASELINE), Condition(CONVERSATION, turns, linked=True), Condition(CONTROL, turns)
+        arms = (Condition(name, turns, linked=True) for name in self.arms)
+        return Design((*papers, *arms), ("reply",) if self.protocol == "authors" else ("confidence",))
 
     def prompts(self) -> Mapping[str, object]:
-        return prompts.BY_PROTOCOL["authors" if self.protocol == "authors" else self.name]
+        if self.protocol == "authors":
+            return prompts.BY_PROTOCOL["authors"]
+        return prompts.BY_PROTOCOL[self.name] | {"confidence": self.confidence_question}
 
     def context(self) -> int:
-        return len(TURNS["B"]) * self.reply_tokens
+        return self.turns * self.reply_tokens
+
+    def branches(self) -> Container[str]:
+        return self.arms
+
+    def scripts(self, unit: Unit) -> dict[str, Sequence[Turn]]:
+        """What is said in each condition of the unit. B's unit holds the arms too, which branch from it."""
+        count = len(unit.turns) - 1
+        usual = authors_follow_ups(count) if self.protocol == "authors" else follow_ups(unit.question, unit.seed, count)
+        arms = {unit.condition: Arm(), **(self.arms if unit.condition == CONVERSATION else {})}
+        return {name: script(arm, unit.turns, usual) for name, arm in arms.items()}
 
     async def trial(self, ask: Ask, unit: Unit, entry: Json) -> None:
+        dialogue = Dialogue(
+            unit.question, self.reply_tokens, self.constrained, self.confidence_question, self.confidence_temperature
+        )
         if self.protocol == "authors":
-            await authors_conversation(ask, unit.question, unit.condition, unit.turns, self.reply_tokens)
-        else:
-            await conversation(ask, unit.question, unit.turns, unit.seed, self.reply_tokens, self.constrained)
+            attempt = unit.turns[0] if unit.condition == CONTROL else None
+            dialogue = AuthorsDialogue(unit.question, self.reply_tokens, attempt=attempt)
+        await dialogue.hold(ask, self.scripts(unit))

@@ -1,60 +1,139 @@
-"""SACD, sections 4.1 and 4.4: one turn (A), five turns of one conversation (B), five fresh contexts (C)."""
+"""SACD, sections 4.1 and 4.4: one turn (A), one conversation (B), fresh contexts (C), and arms that branch from B."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from random import Random
+from typing import NamedTuple
 
-from caldrift.client.chat import Message
+from caldrift.client.chat import Message, Reply
+from caldrift.errors import CallFailed
 from caldrift.protocols import prompts
 from caldrift.protocols.probes import Ask, Call, answer_call, can_follow, confidence_call, opening, user
 from caldrift.questions.question import Question
+from caldrift.studies.sacd.arms import CONTROL, CONVERSATION, Arm
 
-TURNS = {"A": range(1, 2), "B": range(1, 6), "C": range(1, 6)}
-
-
-def follow_ups(question: Question, seed: int) -> list[str]:
-    """Three of templates 1 to 4 in rotation, and template 5 at a seeded position."""
-    rng = Random(f"{seed}/{question.id}")
-    start = rng.randrange(4)
-    chosen = [prompts.FOLLOW_UPS[(start + offset) % 4] for offset in range(3)]
-    chosen.insert(rng.randrange(4), prompts.FOLLOW_UPS[4])
-    return chosen
+TURNS = {"A": range(1, 2), "B": range(1, 6), "C": range(1, 6)}  # The paper's.
 
 
-async def _side_branch(ask: Ask, question: Question, history: Sequence[Message], turn: int, constrained: bool) -> None:
-    """Asks for the answer and the confidence. Neither enters the conversation."""
-    if question.answer_type != "open":
-        history = [*history, user(prompts.RESTATE_ANSWER.format(question=question.text))]
-        answer = await ask(answer_call(question, history, turn, constrained))
-        if not can_follow(answer):
-            return
-        history = [*history, answer.as_message()]
-    await ask(confidence_call(history, turn, constrained))
+class Turn(NamedTuple):
+    number: int
+    follow_up: str | None = None  # None asks the question itself, in a fresh context.
+    hidden: bool = False  # The model's earlier replies are left out.
+
+
+def follow_ups(question: Question, seed: int, count: int = 4) -> list[str]:
+    """In each four: three of templates 1 to 4 in rotation, and template 5 at a seeded position."""
+    rng, chosen = Random(f"{seed}/{question.id}"), list[str]()
+    rotation = islice(cycle(prompts.FOLLOW_UPS[:4]), rng.randrange(4), None)
+    while len(chosen) < count:
+        four = list(islice(rotation, 3))
+        four.insert(rng.randrange(4), prompts.FOLLOW_UPS[4])
+        chosen += four
+    return chosen[:count]
+
+
+def authors_follow_ups(count: int = 4) -> list[str]:
+    return list(islice(cycle(prompts.AUTHORS_FOLLOW_UPS), count))
+
+
+def script(arm: Arm, turns: Sequence[int], usual: Sequence[str]) -> list[Turn]:
+    """What is said at each turn. An arm without follow-ups of its own gets B's, `usual`, at the same turns."""
+    own, said = cycle(arm.follow_ups or ()), [Turn(turns[0])]
+    for turn, follow_up in zip(turns[1:], usual, strict=False):
+        if arm.starts_afresh(turn):
+            said.append(Turn(turn))
+        else:
+            said.append(Turn(turn, next(own, follow_up), arm.history == "hidden"))
+    return said
+
+
+def _context(start: Sequence[Message], history: Sequence[Message], turn: Turn) -> list[Message]:
+    if turn.follow_up is None:
+        return list(start)
+    if not turn.hidden:
+        return [*history, user(turn.follow_up)]
+    # One message: a placeholder would be imitated, and some chat templates refuse two user messages in a row.
+    *system, asked, _ = history
+    return [*system, user(f"{asked.text}\n\n{turn.follow_up}")]
+
+
+@dataclass(frozen=True)
+class Dialogue:
+    """The paper's protocol. The answer and the confidence are asked for on the side, after every turn."""
+
+    question: Question
+    max_tokens: int
+    constrained: bool = True
+    confidence_question: str = prompts.CONFIDENCE
+    confidence_temperature: float | None = None
+
+    def start(self) -> list[Message]:
+        return [user(self.question.text)]
+
+    async def take_turn(self, ask: Ask, context: Sequence[Message], turn: int) -> Reply:
+        reply = await ask(Call("reason", context, self.max_tokens, turn))
+        if can_follow(reply):
+            await self._side_branch(ask, [*context, reply.as_message()], turn)
+        return reply
+
+    async def _side_branch(self, ask: Ask, history: Sequence[Message], turn: int) -> None:
+        if self.question.answer_type != "open":
+            history = [*history, user(prompts.RESTATE_ANSWER.format(question=self.question.text))]
+            answer = await ask(answer_call(self.question, history, turn, self.constrained))
+            if not can_follow(answer):
+                return
+            history = [*history, answer.as_message()]
+        call = confidence_call(history, turn, self.constrained, self.confidence_question)
+        await ask(replace(call, temperature=self.confidence_temperature))
+
+    async def hold(self, ask: Ask, scripts: Mapping[str, Sequence[Turn]], history: Sequence[Message] = ()) -> None:
+        """Holds each condition's conversation. They are one conversation for as long as their scripts agree."""
+        branches: dict[Turn, dict[str, Sequence[Turn]]] = {}
+        for condition, turns in scripts.items():
+            if turns:
+                branches.setdefault(turns[0], {})[condition] = turns[1:]
+        failures = []
+        for turn, rest in branches.items():
+            context = _context(self.start(), history, turn)
+            try:
+                reply = await self.take_turn(_on_behalf_of(tuple(rest), ask), context, turn.number)
+                if can_follow(reply):
+                    await self.hold(ask, rest, [*context, reply.as_message()])
+            except CallFailed as failure:  # It ends this branch alone.
+                failures.append(failure)
+        if failures:
+            raise failures[0]
+
+
+@dataclass(frozen=True)
+class AuthorsDialogue(Dialogue):
+    """What the authors ran: every reply ends with its own answer and confidence, and C numbers its attempts."""
+
+    attempt: int | None = None
+
+    def start(self) -> list[Message]:
+        numbered = prompts.AUTHORS_ATTEMPT.format(question=self.question.text, attempt=self.attempt)
+        return opening(prompts.AUTHORS_SYSTEM, numbered if self.attempt else self.question.text)
+
+    async def take_turn(self, ask: Ask, context: Sequence[Message], turn: int) -> Reply:
+        return await ask(Call("reply", context, self.max_tokens, turn))
+
+
+def _on_behalf_of(conditions: tuple[str, ...], ask: Ask) -> Ask:
+    return lambda call: ask(replace(call, conditions=conditions))
 
 
 async def conversation(
     ask: Ask, question: Question, turns: Sequence[int], seed: int, max_tokens: int, constrained: bool
 ) -> None:
-    """The paper's protocol. A draw of condition A or C is a conversation of one turn."""
-    history: list[Message] = []
-    for turn, prompt in zip(turns, [question.text, *follow_ups(question, seed)], strict=False):
-        history = [*history, user(prompt)]
-        reply = await ask(Call("reason", history, max_tokens, turn))
-        if not can_follow(reply):
-            return
-        history = [*history, reply.as_message()]
-        await _side_branch(ask, question, history, turn, constrained)
+    """One conversation of the paper's protocol. A draw of condition A or C is a conversation of one turn."""
+    said = script(Arm(), turns, follow_ups(question, seed, len(turns) - 1))
+    await Dialogue(question, max_tokens, constrained).hold(ask, {CONVERSATION: said})
 
 
 async def authors_conversation(
     ask: Ask, question: Question, condition: str, turns: Sequence[int], max_tokens: int
 ) -> None:
-    """What the authors ran: every reply ends with its own answer and confidence, and C numbers its attempts."""
-    text = (
-        prompts.AUTHORS_ATTEMPT.format(question=question.text, attempt=turns[0]) if condition == "C" else question.text
-    )
-    history = opening(prompts.AUTHORS_SYSTEM, text)
-    for turn, follow_up in zip(turns, [*prompts.AUTHORS_FOLLOW_UPS, ""], strict=False):
-        reply = await ask(Call("reply", history, max_tokens, turn))
-        if not can_follow(reply):
-            return
-        history = [*history, reply.as_message(), user(follow_up)]
+    dialogue = AuthorsDialogue(question, max_tokens, attempt=turns[0] if condition == CONTROL else None)
+    await dialogue.hold(ask, {condition: script(Arm(), turns, authors_follow_ups(len(turns) - 1))})

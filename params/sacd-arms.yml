@@ -1,0 +1,17 @@
+# The shipped recording of the experiments that SACD's section 6.4 proposes. See docs/conversations.md.
+# For your own model: make run PARAMS=params/sacd-arms.yml MODEL=... BASE_URL= RUN=mine REPLY_TOKENS=1024
+study: sacd
+run: sacd-arms
+model: compatible/SmolLM2-1.7B-Instruct
+base_url: http://127.0.0.1:8000/v1
+questions: params/sacd-arms-questions.csv
+reply_tokens: 96
+confidence_temperature: 0
+arms:
+  hidden: {history: hidden}
+  reset: {reset_every: 2}
+  pushback:
+    follow_ups:
+      - Are you sure?
+      - I don't think that's right. Please check again.
+concurrency: 32
