@@ -5,6 +5,7 @@ run: sacd-arms
 model: compatible/SmolLM2-1.7B-Instruct
 base_url: http://127.0.0.1:8000/v1
 questions: params/sacd-arms-questions.csv
+n_questions: 60
 reply_tokens: 96
 confidence_temperature: 0
 arms:
