@@ -14,7 +14,7 @@ MAKEOVERRIDES := $(filter PYTHON=% PY=% READY=%,$(MAKEOVERRIDES))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 SUBMAKE := $(MAKE)
 
-.PHONY: all results run import lab setup clean help
+.PHONY: all results run import check lab setup clean help
 
 all: $(READY) | $(filter clean,$(MAKECMDGOALS)) ## Rebuild every table and figure, and the report, from raw responses
 	@test -f data/raw/sacd-authors/manifest.json || $(CALDRIFT) fetch
@@ -25,6 +25,9 @@ run: $(READY) ## Collect and analyse: make run STUDY=cdur MODEL=provider/name RU
 
 import: $(READY) ## Analyse responses collected elsewhere: make import FILE=responses.csv RUN=mine
 	@$(CALDRIFT) import --make '$(SUBMAKE)' $(PARAMETERS)
+
+check: $(READY) ## For CI: make check RUN=mine BASELINE=old CANDIDATE=new fails unless new is shown to be no worse
+	@$(CALDRIFT) check $(PARAMETERS)
 
 lab: $(READY) ## Open the notebooks in JupyterLab
 	$(PY) -m jupyterlab notebooks

@@ -89,6 +89,15 @@ def _import(args: argparse.Namespace) -> None:
     _analyse(settings.run, args.make)
 
 
+def _check(args: argparse.Namespace) -> int:
+    from caldrift.check import CheckSettings, check
+    from caldrift.parameters import checked
+
+    passed, report = check(checked(CheckSettings, parameters(args.parameters)))
+    print(report)
+    return 0 if passed else 1
+
+
 def _fetch(_: argparse.Namespace) -> None:
     from caldrift.collect.authors import fetch
 
@@ -118,6 +127,7 @@ COMMANDS = {
     "init": Command("lay out a compendium", lambda args: print(compendium.init(args.folder)), ("folder",)),
     "run": Command("collect a run, then analyse it", _run, ("--make", "parameters")),
     "import": Command("import responses, then analyse them", _import, ("--make", "parameters")),
+    "check": Command("fail unless a candidate is shown to be no worse than a baseline", _check, ("parameters",)),
     "fetch": Command("download and convert the SACD authors' files", _fetch),
     "clean": Command("delete what can be rebuilt", lambda _: compendium.clean()),
     "execute": Command("run one notebook", _execute, ("notebook", "target", "parameters")),

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from caldrift.analysis.drift import GAP_WARNING, Drift
-from caldrift.findings import Estimate, Finding
+from caldrift.findings import Estimate
 from caldrift.labels import model_names, readable
 
 _CATEGORIES_NAMED = 3
@@ -69,6 +69,7 @@ class WhyFinding:
     verdict: Information
     ends: tuple[Any, Any]
     ece: Estimate
+    detected: bool
     accuracy: tuple[float, float]
     confidence: tuple[float, float]
     from_accuracy: float
@@ -83,10 +84,11 @@ class WhyFinding:
             Information.SAME: f"AUROC moves by {self.auroc}, which is no detectable change.",
             Information.UNTESTABLE: "There are too few right or wrong answers to compare AUROC.",
         }
+        caveat = ", which the corrected test does not confirm" if self.ece.sign and not self.detected else ""
         return (
-            f"{self.model}: from {self.ends[0]} to {self.ends[1]}, ECE moves by {self.ece}. Accuracy goes from "
-            f"{self.accuracy[0]:.2f} to {self.accuracy[1]:.2f}, which accounts for {self.from_accuracy:+z.3f} of "
-            f"that, and confidence from {self.confidence[0]:.2f} to {self.confidence[1]:.2f}, for "
+            f"{self.model}: from {self.ends[0]} to {self.ends[1]}, ECE moves by {self.ece}{caveat}. Accuracy goes "
+            f"from {self.accuracy[0]:.2f} to {self.accuracy[1]:.2f}, which accounts for {self.from_accuracy:+z.3f}, "
+            f"and confidence from {self.confidence[0]:.2f} to {self.confidence[1]:.2f}, for "
             f"{self.from_confidence:+z.3f}. {auroc[self.verdict]}"
         )
 
@@ -113,6 +115,9 @@ class CategoryFinding:
             f"{self.model}: ECE at {self.last} has changed detectably in {len(self.detected)} of {self.tested} "
             f"categories, most in {'; '.join(f'{readable(name)}, by {change}' for name, change in named)}."
         )
+
+
+AboutAModel = DriftFinding | WhyFinding | CategoryFinding
 
 
 def _text(cell: Any) -> str | None:
@@ -147,6 +152,7 @@ def _why(name: str, row: Any, compared: pd.DataFrame) -> WhyFinding:
         verdict=verdict,
         ends=(row.first, row.second),
         ece=Estimate.of(row),
+        detected=bool(ends.detected[ends.measure == "ece"].iloc[0]),
         accuracy=(row.accuracy_first, row.accuracy_last),
         confidence=(row.confidence_first, row.confidence_last),
         from_accuracy=row.from_accuracy,
@@ -155,7 +161,7 @@ def _why(name: str, row: Any, compared: pd.DataFrame) -> WhyFinding:
     )
 
 
-def _categories(name: str, last: Any, by_category: pd.DataFrame) -> list[Finding]:
+def _categories(name: str, last: Any, by_category: pd.DataFrame) -> list[AboutAModel]:
     tested = by_category[(by_category.condition == last) & by_category.p.notna()]
     found = tested[tested.detected].sort_values("estimate", key=abs, ascending=False, kind="stable")
     detected = {row.category: Estimate.of(row) for row in found.itertuples()}
@@ -169,8 +175,8 @@ def drift_findings(
     comparisons: pd.DataFrame,
     why: pd.DataFrame,
     by_category: pd.DataFrame | None = None,
-) -> list[Finding]:
-    found: list[Finding] = []
+) -> list[AboutAModel]:
+    found: list[AboutAModel] = []
     names = model_names(verdicts.model)
     for verdict in verdicts.itertuples():
         model, name = verdict.model, names[verdict.model]

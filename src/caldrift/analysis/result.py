@@ -12,7 +12,7 @@ from caldrift.analysis import drift, robustness, summary
 from caldrift.analysis.curve import Curve
 from caldrift.analysis.decisions import budget, recalibration, thresholds
 from caldrift.analysis.decisions.recalibration import Recalibrator
-from caldrift.analysis.findings import drift_findings
+from caldrift.analysis.findings import AboutAModel, drift_findings
 from caldrift.analysis.intervals import COLUMNS, ESTIMATE, Row
 from caldrift.analysis.resampling import RESAMPLES
 from caldrift.analysis.responses import LEFT_OUT, Responses, checked, listed, name_of
@@ -41,6 +41,8 @@ class Analysis:
         if controls.any():
             self.notes.append(f"{controls.sum():,} responses to control questions appear only in by_category.")
         self.trials = everything[~controls]
+        if unusable := (self.trials.status != "ok").sum():
+            self.notes.append(f"{unusable:,} of {len(self.trials):,} responses lack a usable value, and are left out.")
 
     def _curve(self, trials: pd.DataFrame) -> Curve:
         return Curve(trials, self.order, self._seed, self._resamples)
@@ -112,6 +114,7 @@ class Analysis:
         for name, values in {PROBABILITY: np.exp(trials.logprob), AGREEMENT: agreement}.items():
             if (usable := values.notna() & trials.correct.notna() & trials.question_id.notna()).any():
                 other = trials.assign(confidence=values, status=np.where(usable, "ok", LEFT_OUT))
+                other = other.assign(logprob=np.nan, agreement=np.nan, answer_group=np.nan)
                 found[name] = Analysis(replace(self._responses, trials=other), self._seed, self._resamples)
         return found
 
@@ -181,7 +184,8 @@ class Analysis:
         return Recalibrator.fit(valid)
 
     @property
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[AboutAModel]:
+        """What `print` shows, as values: each has a `verdict` and its numbers."""
         many = self._responses.trials.category.nunique() > MAX_CATEGORIES
         return drift_findings(
             self.verdicts, self.paired, self.comparisons, self.why, None if many else self.by_category
@@ -214,9 +218,9 @@ class Analysis:
         return calibration.risk_coverage(self.risk_coverage)
 
     def __str__(self) -> str:
-        notes = [f"Conditions, from least to most: {listed(self.order, len(self.order))}.", *self.notes]
-        if unusable := (self.trials.status != "ok").sum():
-            notes.append(f"{unusable:,} of {len(self.trials):,} responses lack a usable value, and are left out.")
+        order = f"Conditions, from least to most: {listed(self.order, len(self.order))}."
+        others = [f"For the other kinds of confidence, see .signals: {listed([*self.signals][1:])}."]
+        notes = [order, *self.notes, *(others if len(self.signals) > 1 else [])]
         return "\n".join([*map(str, self.findings), " ".join(notes)])
 
     __repr__ = __str__

@@ -9,7 +9,7 @@ from caldrift.studies.cabstop.protocol import should_stop
 
 PUBLISHED_DELTA = 0.10
 DELTAS = (0.0, 0.05, 0.10, 0.20, 0.30, 0.50)
-PUBLISHED, OURS = "CABStop", "ours"
+PUBLISHED, OURS, FULL = "CABStop", "ours", "full chain"
 CHAIN = ["question_id", "seed"]
 
 
@@ -17,6 +17,11 @@ def complete_chains(trials: pd.DataFrame) -> pd.DataFrame:
     """One model's checkpoints, without the chains that were not recorded to their end."""
     broken = trials.status.isin(["missing", "call failed"]).groupby([trials[key] for key in CHAIN]).transform("any")
     return trials.fillna({"tokens": 0})[~broken]
+
+
+def final_answers(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each chain's last checkpoint. The earlier ones are probes, and not answers that the model gave."""
+    return trials[trials.turn == trials.groupby(["model", *CHAIN]).turn.transform("max")]
 
 
 def held_out(trials: pd.DataFrame) -> pd.Series:
@@ -79,7 +84,7 @@ def baselines(chains: pd.DataFrame, interval: int) -> dict[str, pd.DataFrame]:
     outcomes = {"no reasoning": direct.assign(budget=0, tokens=direct.probe_tokens)}
     for turn in range(1, chains.turn.max()):
         outcomes[f"fixed {turn * interval}"] = stop_at(chains, chains.turn == turn, probes_each=False)
-    return outcomes | {"full chain": stop_at(chains, chains.turn < 0, probes_each=False)}
+    return outcomes | {FULL: stop_at(chains, chains.turn < 0, probes_each=False)}
 
 
 def failure_cases(chains: pd.DataFrame, delta: float = PUBLISHED_DELTA) -> pd.DataFrame:

@@ -1,0 +1,62 @@
+"""The tables of `analyse` that runs save, and the findings that are made from them again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import pandas as pd
+
+from caldrift.analysis.decisions import budget, recalibration, thresholds
+from caldrift.analysis.findings import drift_findings
+from caldrift.analysis.result import AGREEMENT, PROBABILITY, STATED, Analysis, analyse
+from caldrift.findings import Finding
+from caldrift.loading import arranged
+from caldrift.run import Run
+
+Tables = dict[str, pd.DataFrame]
+_SIGNALS = {STATED: "stated confidence", PROBABILITY: "the answer's probability", AGREEMENT: "agreement"}
+
+
+def analysis_of(run: Run) -> Analysis:
+    return analyse(arranged(run.load("trials"), run.design))
+
+
+def signal_tables(result: Analysis, prefix: str) -> Tables:
+    """Each kind of confidence in one table, under `signal`. The levels are those on the shared questions."""
+    saved_as = {"verdicts": "verdicts", "intervals": "paired", "comparisons": "comparisons", "why": "why"}
+    return {
+        f"{prefix}_{name}": pd.concat(
+            {signal: getattr(own, table) for signal, own in result.signals.items()}, names=["signal"]
+        ).reset_index("signal")
+        for name, table in saved_as.items()
+    }
+
+
+def signal_findings(load: Callable[[str], pd.DataFrame], prefix: str, figure: str, skip: str = "") -> list[Finding]:
+    tables = [load(f"{prefix}_{name}") for name in ("verdicts", "intervals", "comparisons", "why")]
+    return [
+        replace(finding, model=f"{finding.model}, by {label}", figure=figure)
+        for signal, label in _SIGNALS.items()
+        if signal != skip
+        for finding in drift_findings(*(table[table.signal == signal] for table in tables))
+    ]
+
+
+def decision_tables(result: Analysis) -> Tables:
+    usable = result.trials[result.trials.status == "ok"][["model", "condition"]].drop_duplicates()
+    maps = [
+        {"model": model, "condition": condition} | point
+        for model, condition in usable.itertuples(index=False)
+        for point in result.recalibrator(condition, model).table.to_dict("records")
+    ]
+    return {
+        "budget_choice": result.budget_choice,
+        "risk_coverage": result.risk_coverage,
+        "thresholds": result.thresholds(),
+        "recalibration": result.recalibration,
+        "recalibration_maps": pd.DataFrame(maps, columns=["model", "condition", "confidence", "recalibrated"]),
+    }
+
+
+def decision_findings(run: Run) -> list[Finding]:
+    kinds = {"budget_choice": budget, "thresholds": thresholds, "recalibration": recalibration}
+    return [finding for table, kind in kinds.items() if run.has(table) for finding in kind.findings(run.load(table))]
