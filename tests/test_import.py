@@ -1,15 +1,22 @@
+import json
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
+from threading import Barrier, BrokenBarrierError
 
 import pandas as pd
 import pytest
-from caldrift.metrics.summary import summarise
 from support import trials_of
 
-from caldrift import CaldriftError, outputs
+from caldrift import CaldriftError, outputs, paths
 from caldrift.collect import manifest
 from caldrift.collect.importer import ImportSettings, import_responses
 from caldrift.collect.settings import checked
+from caldrift.design import Condition, design_of
+from caldrift.imports import importer
+from caldrift.metrics.summary import summarise
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples" / "qwen3-thinking"
 CLEAN = (
@@ -18,9 +25,13 @@ CLEAN = (
 )
 
 
+def message_of(home, text, file="r.csv", **given):
+    (home / file).write_text(text)
+    return import_responses(checked(ImportSettings, {"file": file, "run": "mine"} | given))
+
+
 def imported(home, text, **given):
-    (home / "r.csv").write_text(text)
-    import_responses(checked(ImportSettings, {"file": "r.csv", "run": "mine"} | given))
+    message_of(home, text, **given)
     return trials_of(given.get("run", "mine"))
 
 
@@ -66,7 +77,9 @@ def test_a_second_file_adds_a_condition_and_a_repeat_adds_nothing(home):
         (CLEAN + "a,008,1,1,on\n", {}, "another text, category or gold"),
         (CLEAN, {"columns": "confidence=sure"}, "no column 'sure'"),
         (CLEAN, {"columns": "confidense=sure"}, "did you mean 'confidence'"),
-        (CLEAN, {"study": "sacd"}, "conditions A, B and C"),
+        (CLEAN, {"order": "on,high"}, "order must name each of the run's conditions once; they are off"),
+        ("correct,confidence,turn\n1,1,2\n", {}, "for conversations, add study=sacd"),
+        ("correct,confidence,turn\n1,1,0\n", {"study": "sacd"}, "numbered from 1"),
         ("answer,confidence\n1,1\n", {}, "no column gold or correct"),
         ("correct,confidence\nmaybe,1\n", {}, "must be true or false"),
     ],
@@ -74,7 +87,126 @@ def test_a_second_file_adds_a_condition_and_a_repeat_adds_nothing(home):
 def test_a_bad_file_names_its_cause_and_leaves_no_run(home, text, given, cause):
     with pytest.raises(CaldriftError, match=re.escape(cause)):
         imported(home, text, **given)
-    assert not manifest.exists("mine")
+    assert not paths.raw("mine").exists()
+
+
+def under(*conditions):
+    return "condition,correct,confidence\n" + "".join(f"{name},1,0.5\n" for name in conditions)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "given", "expected", "why"),
+    [
+        ("2048 128 512", {}, "128, 512, 2048", "by their meaning"),
+        ("heavy light none", {}, "none, light, heavy", "by their meaning"),
+        ("007 0.50", {}, "0.50, 007", "by their meaning"),
+        ("terse chatty", {}, "terse, chatty", "by first appearance"),
+        ("0.50 007 off", {"order": "007,OFF,0.50"}, "007, off, 0.50", "as ORDER gave it"),
+    ],
+)
+def test_the_order_of_conditions_is_recorded_and_printed(home, conditions, given, expected, why):
+    assert f"Order of conditions: {expected} ({why}" in message_of(home, under(*conditions.split()), **given)
+    assert design_of(manifest.read("mine")).names == expected.split(", ")
+
+
+def test_an_order_lasts_while_files_are_added_and_can_be_changed(home):
+    assert "no rows yet for terse" in message_of(home, under("chatty"), order="terse,chatty")
+    assert imported(home, under("terse")).condition.to_list() == ["terse", "chatty"]
+    assert imported(home, under("terse"), order="chatty,terse").condition.to_list() == ["chatty", "terse"]
+
+
+def test_conversations_of_any_arms_and_length(home):
+    rows = ["Pushback,1,,4", "Pushback,2,Sure?,", "Pushback,7,Really?,5", "c,1,,4", "c,2,,", "a,1,,4"]
+    text = "condition,turn,follow_up,answer,gold,confidence\n" + "".join(f"{row},4,0.9\n" for row in rows)
+    trials = imported(home, text, study="sacd")
+    design = design_of(manifest.read("mine"))
+    assert design.conditions == (Condition("A"), Condition("C", (1, 2)), Condition("Pushback", (1, 2, 7), linked=True))
+    assert trials.follow_up.dropna().to_list() == ["Sure?", "Really?"]
+    assert trials.status.to_list() == ["ok", "ok", "no answer", "ok", "ok", "ok"]  # Only a linked turn inherits.
+    assert design.controls == ()
+
+
+def test_what_is_missing_is_left_out_and_not_wrong(home):
+    text = "gold,answer,confidence\nA,nan,1\nA,N/A,1\nNa,Na,1\nnan,A,1\n"
+    assert imported(home, text).status.to_list() == ["no answer", "no answer", "ok", "no grade"]
+    text = "correct,confidence,category\n1,1,x\n,1,x\n,1,open-ended\n"
+    assert imported(home, text, run="flags").status.to_list() == ["ok", "no grade", "ok"]
+
+
+def test_a_question_in_two_categories_or_with_other_spaces(home):
+    rows = ["Why so?,law,off", "Why so?,ethics,off", "Why\u00a0so?,ethics,on", "Why\u00a0so?,law,on"]
+    text = "question,category,condition,correct,confidence\n" + "".join(f"{row},1,1\n" for row in rows)
+    assert "1 questions or ids are in several categories" in message_of(home, text)
+    assert trials_of().groupby(["question_id", "category"]).condition.nunique().to_list() == [2, 2]
+    assert "imported 0 responses" in message_of(home, text)
+    assert len(imported(home, "question,correct,confidence\nA b?,1,1\nA\u00a0b?,0,1\n", run="twice")) == 2
+
+
+def test_keys_and_options_as_benchmarks_have_them(home):
+    assert imported(home, "gold,answer,confidence\n047,47,1\n100,1,1\n").correct.to_list() == [1, 0]
+    text = "gold,answer,options,confidence\nB,Oslo,Bergen|Oslo,1\nB,Bergen,Bergen|Oslo,1\n"
+    assert imported(home, text, run="options").correct.to_list() == [1, 0]
+
+
+def test_a_name_inside_a_longer_answer_is_doubtful(home):
+    trials = imported(home, "gold,answer,confidence\nOslo,oslo,1\nOslo,It is Oslo,1\nOslo,Bergen,1\n")
+    assert (trials.correct.to_list(), trials.doubtful.to_list()) == ([1, 1, 0], [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "given", "note"),
+    [
+        (CLEAN, {"confidence_scale": 100}, "Warning: every confidence lies within 0 to 1"),
+        (CLEAN, {"condition": "on"}, "CONDITION= had no effect"),
+        ("correct,confidence,Seeds\n1,1,3\n", {}, "Columns that were ignored: Seeds."),
+        ("correct,confidence\n1,high\n", {}, "Warning: r.csv states no confidence"),
+        ("gold,answer,correct,confidence\n4,four,0,1\n4,5,0,1\n", {}, "own grade on 1 of 2 answers"),
+    ],
+)
+def test_what_may_be_a_mistake_is_said(home, text, given, note):
+    assert note in message_of(home, text, **given)
+    assert len(message_of(home, CLEAN, run="clean").splitlines()) == 2
+
+
+def test_imports_at_the_same_time_both_go_in(home, monkeypatch):
+    both_reading, read = Barrier(2), importer.open_source
+
+    def read_together(settings):
+        with suppress(BrokenBarrierError):  # As it should be: the other is still waiting for its turn.
+            both_reading.wait(0.3)
+        return read(settings)
+
+    monkeypatch.setattr(importer, "open_source", read_together)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: message_of(home, under(name), f"{name}.csv"), ["off", "on"]))
+    assert trials_of().condition.to_list() == ["off", "on"]
+
+
+@pytest.mark.parametrize("grown", [False, True])
+@pytest.mark.parametrize("failing_rename", range(6))
+def test_a_write_that_fails_leaves_the_run_as_it_was(home, monkeypatch, grown, failing_rename):
+    def files():
+        return {path.name: path.read_bytes() for path in paths.raw("mine").glob("*") if path.name != ".lock"}
+
+    def rename(path, target, real=Path.replace, calls=count()):  # noqa: B008
+        if next(calls) == failing_rename:
+            raise OSError(28, "No space left on device")
+        return real(path, target)
+
+    if grown:
+        message_of(home, "model,question,correct,confidence\nfirst,A?,1,1\n")
+    before = files()
+    monkeypatch.setattr(Path, "replace", rename)
+    with pytest.raises(CaldriftError, match="No space left on device.*nothing was imported"):
+        message_of(home, "model,question,correct,confidence\nfirst,B?,1,1\nsecond,B?,0,1\n")
+    assert files() == before
+
+
+def test_a_run_without_a_design_still_grows(home):
+    message_of(home, under("on"))
+    stored = {name: value for name, value in manifest.read("mine").items() if name != "design"}
+    (paths.raw("mine") / "manifest.json").write_text(json.dumps(stored))
+    assert imported(home, under("off", "on")).condition.to_list() == ["off", "on"]
 
 
 @pytest.mark.skipif(not SAMPLES.exists(), reason="the public Qwen3 results are not beside the checkout")

@@ -1,3 +1,4 @@
+import json
 import re
 from collections import Counter
 from fractions import Fraction
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caldrift import CaldriftError, grade
-from caldrift.questions.files import read_questions
+from caldrift.questions.files import read_question_file, read_questions
 from caldrift.questions.sets import select
 from caldrift.questions.traps import CATEGORIES, generate, trap_questions
 from caldrift.questions.traps.chance import both_red
@@ -143,9 +144,77 @@ def test_files_as_people_save_them(home, text):
         ("question;answer\nA?;1,250\n", "could be 1250 or 1.250"),
         ("question,answer,Answer\nA?,1,2\n", "two columns"),
         ('{"question": "A?", "answer": 1}\n{"question"\n', "line 2: not valid JSON"),
+        ("question,A,B,answer\nX?,a,b,A\nY?,a,b,B\nZ?,a,b,C\n", "line 4: the answer 'C' is not among the choices"),
+        ("question,options,answer\nX?,a|b,1\nY?,a|b,2\n", "expected an index from 0"),
+        ("question,options,answer\nX?,1|2|3,1\n", "options' texts or indexes from 0"),
         ("question,answer\nCafé?,1\n".encode("cp1252"), "not UTF-8"),
     ],
 )
 def test_a_bad_file_names_its_cause(home, text, cause):
     with pytest.raises(CaldriftError, match=re.escape(cause)):
         read(home, text)
+
+
+def lines(*records):
+    return "\n".join(map(json.dumps, records))
+
+
+CITIES, SIDES = ["Bergen", "Oslo", "Bodø"], ["3", "2", "1"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "question,A,B,C,D,answer\nCapital?,Bergen,Oslo,Bodø,,B\nSides?,3,2,1,,C\n",
+        "question,option_a,option_b,option_c,answer\nCapital?,Bergen,Oslo,Bodø,Oslo\nSides?,3,2,1,1\n",
+        f"question,choices,answer\nCapital?,\"{CITIES}\",1\nSides?,['3' '2' '1'],2\n",
+        "question,options,answer\nCapital?,A) Bergen|B) Oslo|C) Bodø,b\nSides?,3|2|1,(C)\n",
+        lines(
+            {"question": "Capital?", "choices": CITIES, "answer": 1},
+            {"question": "Sides?", "choices": SIDES, "answer": 2},
+        ),
+        lines(
+            {"question": "Capital?", "options": CITIES, "answer": "B", "answer_index": 1},
+            {"question": "Sides?", "options": SIDES, "answer": "C", "answer_index": 2},
+        ),
+    ],
+    ids=["MMLU columns", "keys as text", "lists in cells", "lettered", "MMLU records", "MMLU-Pro"],
+)
+def test_options_are_sent_and_the_key_is_a_letter(home, text):
+    capital, sides = read(home, text)
+    assert capital.text == "Capital?\n\nA) Bergen\nB) Oslo\nC) Bodø"
+    assert (capital.answer, sides.answer, sides.choices, sides.options) == ("B", "C", ("A", "B", "C"), tuple(SIDES))
+
+
+@pytest.mark.parametrize(
+    ("text", "answer", "choices"),
+    [
+        ("question,choices,answer\nWhich?,3|2|1,2\n", "2", ("3", "2", "1")),
+        ("question,a,b,answer\nWhich?,3,4,7\n", "7", ()),
+    ],
+)
+def test_choices_that_hold_the_key_and_other_columns_are_not_options(home, text, answer, choices):
+    assert [(q.text, q.answer, q.choices) for q in read(home, text)] == [("Which?", answer, choices)]
+
+
+@pytest.mark.parametrize(
+    ("records", "accepted"),
+    [
+        ([{"answer": "3 * 400 = <<3*400=1200>>1200\n#### 1,200"}], [("1200",)]),
+        ([{"solution": "So $x = \\boxed{\\frac{1}{2}}$."}], [("\\frac{1}{2}",)]),
+        ([{"Answer": "047", "Solution": "Long."}, {"Answer": 204}], [("47",), ("204",)]),
+        ([{"answer": ["Danube", "Duna"]}, {"answer": "|x|"}], [("Danube", "Duna"), ("|x|",)]),
+        ([{"answer": "2,3"}], [("2,3",)]),
+    ],
+    ids=["GSM8K", "MATH", "AIME", "aliases", "a pair"],
+)
+def test_keys_as_they_are_published(home, records, accepted):
+    text = lines(*({"problem": f"Number {n}?"} | record for n, record in enumerate(records)))
+    assert [question.accepted for question in read(home, text)] == accepted
+
+
+def test_notes_name_what_was_ignored_repeated_or_too_long(home):
+    (home / "q.csv").write_text(f"question,answer,source,category\nA?,{'word ' * 30},x,a\nB?,1,x,a\nB?,1,x,b\n")
+    repeated, ignored, long = read_question_file(home / "q.csv").notes
+    assert (repeated[:13], ignored) == ("1 rows repeat", "Columns that were ignored: source.")
+    assert "1 of 2 keys are paragraphs" in long

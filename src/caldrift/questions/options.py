@@ -77,7 +77,7 @@ def read_options(rows: Sequence[Row]) -> tuple[dict[int, Offered], list[str]]:
     fitting = {name: sum(index is not None for index in found.values()) for name, found in pointed.items()}
     best = max(fitting, key=fitting.__getitem__)
     only_lettered_columns = not any(row.get("options") or row.get("choices") for row in rows)
-    if only_lettered_columns and best != "a letter" and fitting[best] < len(offered) / 2:
+    if only_lettered_columns and fitting[best] < len(offered) / 2 and not bare_letter(rows[0].get("answer")):
         return {}, ["The columns A, B, ... were ignored: the keys do not point to them, so they are not options."]
     if (
         best == "an option's text"
