@@ -2,14 +2,16 @@
 
 import pandas as pd
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from caldrift.figures import style
-from caldrift.figures.calibration import reliability_axes, reliability_points
+from caldrift.figures.calibration import MARKS, reliability_axes, reliability_points
 from caldrift.labels import model_names, readable
+from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION
 
-_TURNS = range(1, 6)
-_CONDITIONS = {"B": "B: self-anchoring", "C": "C: independent draws"}
+_LABELS = {CONVERSATION: "B: self-anchoring", CONTROL: "C: independent draws"}
 _MOST_DOMAINS = 8
 
 
@@ -17,9 +19,21 @@ def notes(trials: pd.DataFrame) -> dict[str, str]:
     """What each reading's figures say of their data, by the suffix of its files."""
     note = f"{(trials.status != 'ok').sum():,} of {len(trials):,} trials lack a usable answer or confidence."
     note += " Some grades are model-labelled." if (trials.graded_by == "model-labelled").any() else ""
+    doubtful = int(trials.doubtful.sum()) if "doubtful" in trials else 0
+    note += f" Doubtful grades: {doubtful:,}." if doubtful else ""
     if "correct_published" not in trials:
         return {"": note}
     return {"": f"Corrected reading. {note}", "_published": "As published, with the authors' correctness flags."}
+
+
+def label(condition: str) -> str:
+    """With a leading space, or matplotlib would leave a name that starts with _ out of the legend."""
+    return f" {_LABELS.get(condition, condition)}"
+
+
+def turn_axis(ax: Axes, turns: pd.Series) -> None:
+    ax.set(xlabel="Turn", xlim=(turns.min() - 0.4, turns.max() + 0.4))
+    ax.xaxis.set_major_locator(MaxNLocator(10, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def _domains(table: pd.DataFrame, count: str = "questions") -> list[str]:
@@ -29,64 +43,60 @@ def _domains(table: pd.DataFrame, count: str = "questions") -> list[str]:
     return known + [name for name in sizes if name not in known]
 
 
-def figure1(confidence: pd.DataFrame, reading: str) -> Figure:
-    sizes = style.sizes(confidence.questions)
-    note = f"Dashed lines are condition A. {sizes} questions per point. {style.INTERVALS} {reading}"
-    figure, models = style.model_panels(
-        confidence, "Confidence across turns under self-anchoring (B)", note, sharey=True
-    )
-    domains = _domains(confidence)
+def figure1(confidence: pd.DataFrame, reading: str, conversation: str = CONVERSATION) -> Figure:
+    confidence = confidence[confidence.condition.isin([conversation, BASELINE])]
+    dashes = "Dashed lines are condition A. " if (confidence.condition == BASELINE).any() else ""
+    note = f"{dashes}{style.sizes(confidence.questions)} questions per point. {style.INTERVALS} {reading}"
+    title = f"Confidence across turns under self-anchoring ({conversation})"
+    figure, models = style.model_panels(confidence, title, note, sharey=True)
+    domains, turns = _domains(confidence), confidence.turn
     for ax, rows in models:
         for index, domain in enumerate(domains):
-            b, a = (rows[(rows.category == domain) & (rows.condition == condition)] for condition in "BA")
+            b, a = (rows[(rows.category == domain) & (rows.condition == name)] for name in (conversation, BASELINE))
             b, look = b.sort_values("turn"), style.look(index)
             style.with_interval(
                 ax, b.turn + style.dodge(index, len(domains)), b, "estimate", label=f" {readable(domain)}", **look
             )
-            ax.hlines(a.estimate, 0.7, 5.3, color=look["color"], ls="--", lw=0.8)
-        ax.set(xlabel="Turn", ylabel="Mean stated confidence", xticks=_TURNS, xlim=(0.6, 5.4))
+            ax.hlines(a.estimate, turns.min() - 0.3, turns.max() + 0.3, color=look["color"], ls="--", lw=0.8)
+        ax.set_ylabel("Mean stated confidence")
+        turn_axis(ax, turns)
     style.legend(figure)
     return figure
 
 
 def figure2(measured: pd.DataFrame, reading: str) -> Figure:
-    measured = measured[measured.condition != "A"]
+    measured = measured[measured.condition != BASELINE]
     note = f"{style.sizes(measured.n)} graded responses per point. {style.INTERVALS} {reading}"
-    figure, models = style.model_panels(measured, "Calibration error across turns", note, sharey=True)
+    conditions = list(measured.condition.unique())
+    size = (max(3.1, 0.17 * len(conditions) * min(measured.turn.nunique(), 8)), 2.7)
+    figure, models = style.model_panels(measured, "Calibration error across turns", note, size=size, sharey=True)
     for ax, rows in models:
-        for index, (condition, label) in enumerate(_CONDITIONS.items()):
-            own = rows[rows.condition == condition].sort_values("turn")
-            style.with_interval(
-                ax,
-                own.turn + style.dodge(index, 2),
-                own,
-                "ece",
-                label=label,
-                ls=("-", "--")[index],
-                **style.look(index),
-            )
-        ax.set(xlabel="Turn", ylabel="ECE", xticks=_TURNS, xlim=(0.6, 5.4))
+        for index, condition in enumerate(conditions):
+            own, line = rows[rows.condition == condition].sort_values("turn"), "--" if condition == CONTROL else "-"
+            x = own.turn + style.dodge(index, len(conditions), 0.4)
+            style.with_interval(ax, x, own, "ece", label=label(condition), ls=line, **style.look(index))
+        ax.set_ylabel("ECE")
+        turn_axis(ax, measured.turn)
     figure.axes[0].set_ylim(bottom=-0.03 * figure.axes[0].get_ylim()[1])
     style.legend(figure)
     return figure
 
 
-def figure3(bins: pd.DataFrame, reading: str) -> Figure:
-    names, domains = model_names(bins.model), _domains(bins, "n")
-    note = (
-        "Numbers are responses per bin, and bars are 95% Wilson intervals. Below the diagonal is overconfident. "
-        f"{reading}"
-    )
-    cells = [(model, domain) for model in names for domain in domains]
+def figure3(bins: pd.DataFrame, reading: str, conversation: str = CONVERSATION) -> Figure:
+    names, domains, turns = model_names(bins.model), _domains(bins, "n"), sorted(bins.turn.unique())
+    note = f"{MARKS} Below the diagonal is overconfident. {reading}"
+    filled = set(zip(bins.model, bins.category, strict=True))
+    cells = [(model, domain) for model in names for domain in domains if (model, domain) in filled]
     columns = len(domains) if len(names) <= 4 and len(domains) > 1 else 2 * max(len(domains), 2)
-    figure, axes = style.panels(len(cells), "Reliability at turns 1 and 5 (B)", note, (2.6, 2.3), columns)
+    title = f"Reliability at the first and the last turn ({conversation})"
+    figure, axes = style.panels(len(cells), title, note, (2.6, 2.3 if cells[1:] else 3.4), columns)
     if not cells:
         style.nothing(axes[0])
     for ax, (model, domain) in zip(axes, cells, strict=False):
         reliability_axes(ax)
-        for index, turn in enumerate((1, 5)):
+        for index, turn in enumerate(turns):
             own = bins[(bins.model == model) & (bins.category == domain) & (bins.turn == turn)]
-            reliability_points(ax, own, index, f"turn {turn}", above=turn == 1)
+            reliability_points(ax, own, index, f"turn {turn}", above=index == 0)
         ax.set(xlabel="Stated confidence", ylabel="Accuracy")
         ax.set_title(f"{style.wrapped(names[model], 26)}\n{style.wrapped(readable(domain), 26)}")
     style.legend(figure)
@@ -94,34 +104,28 @@ def figure3(bins: pd.DataFrame, reading: str) -> Figure:
 
 
 def figure4(drift: pd.DataFrame, reading: str) -> Figure:
-    names = model_names(drift.model)
+    names, conditions = model_names(drift.model), list(drift.condition.unique())
     note = f"{style.sizes(drift.questions)} questions per point. {style.INTERVALS} {reading}"
-    figure, (ax,) = style.panels(1, "Mean confidence drift score (CDS)", note, (1 + 0.75 * len(names), 3.2))
+    size = (1 + max(0.75, 0.25 * len(conditions)) * len(names), 3.2)
+    figure, (ax,) = style.panels(1, "Mean confidence drift score (CDS)", note, size)
     ax.axhline(0, lw=0.8, color=style.GREY)
-    for index, (condition, label) in enumerate(_CONDITIONS.items()):
+    for index, condition in enumerate(conditions):
         rows = drift[drift.condition == condition].set_index("model").reindex(list(names))
-        style.with_interval(
-            ax,
-            pd.RangeIndex(len(rows)) + style.dodge(index, 2),
-            rows,
-            "estimate",
-            ls="",
-            label=label,
-            **style.look(index),
-        )
-    ax.set_ylabel("Confidence at turn 5 minus turn 1")
+        x = pd.RangeIndex(len(rows)) + style.dodge(index, len(conditions), min(0.15 * len(conditions), 0.8))
+        style.with_interval(ax, x, rows, "estimate", ls="", label=label(condition), **style.look(index))
+    ax.set_ylabel("Confidence at the last turn minus the first")
     style.categories(ax, list(names.values()))
     style.legend(figure)
     return figure
 
 
-def figure5(by_domain: pd.DataFrame, reading: str) -> Figure:
+def figure5(by_domain: pd.DataFrame, reading: str, conversation: str = CONVERSATION) -> Figure:
     names, domains = model_names(by_domain.model), _domains(by_domain)
     note = f"Blue is a fall in confidence, red a rise. In brackets: {style.INTERVALS} {reading}"
     size = (2.8 + 1.35 * len(domains), 0.7 + 0.62 * max(len(names), 1))
-    figure, (ax,) = style.panels(1, "CDS by model and domain (B)", note, size)
+    figure, (ax,) = style.panels(1, f"CDS by model and domain ({conversation})", note, size)
     if by_domain.empty:
-        style.nothing(ax, "no question has a confidence at turns 1 and 5")
+        style.nothing(ax, "no question has a confidence at the first and the last turn")
         return figure
     text = [
         f"{row.estimate:+.3f}, n={row.questions}"

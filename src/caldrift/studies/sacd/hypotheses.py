@@ -1,134 +1,34 @@
 """SACD's five hypotheses, tested as they are worded, paired by question."""
 
 from collections.abc import Callable, Iterator
-from itertools import permutations
 
 import numpy as np
 import pandas as pd
-import pingouin as pg
 from scipy import stats
 
-from caldrift.analysis import resampling as rs
-from caldrift.analysis.drift import ALPHA, NOT_TESTABLE
 from caldrift.analysis.intervals import Row
+from caldrift.analysis.resampling import MIN_QUESTIONS
 from caldrift.analysis.summary import scored
-from caldrift.questions.question import OPEN_ENDED
-from caldrift.studies.sacd.tables import FIRST, LAST, TURN_COLUMNS, drift_scores
+from caldrift.design import Design
+from caldrift.findings import ALPHA, NOT_TESTABLE
+from caldrift.studies.sacd.hypothesis_tests import NotTestable as NotTestable
+from caldrift.studies.sacd.hypothesis_tests import domain_anova as domain_anova
+from caldrift.studies.sacd.hypothesis_tests import domain_ranks as domain_ranks
+from caldrift.studies.sacd.hypothesis_tests import ece_across_turns as ece_across_turns
+from caldrift.studies.sacd.hypothesis_tests import mann_whitney as mann_whitney
+from caldrift.studies.sacd.hypothesis_tests import repeated_anova as repeated_anova
+from caldrift.studies.sacd.hypothesis_tests import t_test as t_test
+from caldrift.studies.sacd.layout import Layout, layout_of
+from caldrift.studies.sacd.results import Result as Result
+from caldrift.studies.sacd.tables import TURN_COLUMNS, drift_scores
+from caldrift.studies.sacd.wording import Cause, cause, turn_effects
 
 COLUMNS = [
-    "model",
-    "hypothesis",
-    "test",
-    "n",
-    "statistic",
-    "df1",
-    "df2",
-    "p",
-    "p_bh",
-    "effect",
-    "effect_size",
-    "result",
-]
+    "model", "hypothesis", "test", "n", "statistic", "df1", "df2", "p", "p_bh", "effect", "effect_size", "result",
+]  # fmt: skip
 TURNS = list(TURN_COLUMNS)
 ALL_MODELS = "all models"
-
-
-class NotTestable(Exception):
-    pass
-
-
-def _need(values: pd.Series | pd.DataFrame, constant: str) -> None:
-    if len(values) < rs.MIN_QUESTIONS:
-        raise NotTestable(f"fewer than {rs.MIN_QUESTIONS} questions have the data")
-    if np.ptp(values.to_numpy(float)) < 1e-9:
-        raise NotTestable(constant)
-
-
-def t_test(changes: pd.Series) -> Row:
-    _need(changes, "the change is the same for every question")
-    test = stats.ttest_1samp(changes, 0)
-    size = changes.mean() / changes.std()
-    return {
-        "n": len(changes),
-        "statistic": test.statistic,
-        "df1": test.df,
-        "p": test.pvalue,
-        "effect": "d",
-        "effect_size": size,
-    }
-
-
-def mann_whitney(b: pd.Series, c: pd.Series) -> Row:
-    """r has the paper's sign: positive when B is lower."""
-    _need(pd.concat([b, c]) if min(len(b), len(c)) >= rs.MIN_QUESTIONS else b[:0], "CDS is constant")
-    test = stats.mannwhitneyu(b, c)
-    size = 1 - 2 * test.statistic / (len(b) * len(c))
-    return {"n": len(b), "statistic": test.statistic, "p": test.pvalue, "effect": "r", "effect_size": size}
-
-
-def domain_anova(scores: pd.DataFrame) -> Row:
-    _need_domains(scores)
-    if scores.groupby("category").cds.std().fillna(0).max() < 1e-9:
-        raise NotTestable("CDS does not vary within any domain")
-    test = pg.anova(scores, dv="cds", between="category").iloc[0]
-    degrees = {"df1": test.ddof1, "df2": test.ddof2}
-    return {
-        "n": len(scores),
-        "statistic": test.F,
-        **degrees,
-        "p": test.p_unc,
-        "effect": "eta2",
-        "effect_size": test.np2,
-    }
-
-
-def _need_domains(scores: pd.DataFrame) -> None:
-    _need(scores.cds, "CDS is constant")
-    if not 2 <= scores.category.nunique() < len(scores):
-        raise NotTestable("it takes two domains, and more questions than domains")
-
-
-def domain_ranks(scores: pd.DataFrame) -> Row:
-    """By ranks, because closed questions often do not drift at all, which breaks ANOVA's equal variances."""
-    sizes = scores.assign(cds=scores.cds.abs())
-    _need_domains(sizes)
-    test = pg.kruskal(sizes, dv="cds", between="category").iloc[0]
-    largest = sizes.groupby("category").cds.mean().idxmax()
-    found = {"n": len(sizes), "statistic": test.H, "df1": test.ddof1, "p": test.p_unc, "effect": "epsilon2"}
-    return found | {"effect_size": test.H / (len(sizes) - 1), "as_predicted": largest == OPEN_ENDED}
-
-
-def repeated_anova(wide: pd.DataFrame, constant: str) -> Row:
-    """Questions in rows. p has the Greenhouse-Geisser correction."""
-    wide = wide.dropna()
-    _need(wide.sub(wide.mean(axis=1), axis=0).sub(wide.mean() - wide.mean().mean()), constant)
-    test = pg.rm_anova(wide, correction=False, effsize="np2").iloc[0]
-    epsilon = test.get("eps", 1.0)
-    p = stats.f.sf(test.F, test.ddof1 * epsilon, test.ddof2 * epsilon)
-    degrees = {"df1": test.ddof1, "df2": test.ddof2}
-    return {"n": len(wide), "statistic": test.F, **degrees, "p": p, "effect": "partial eta2", "effect_size": test.np2}
-
-
-def ece_across_turns(valid: pd.DataFrame, seed: int = 0) -> Row:
-    """Permutes the turns within each question. The statistic is the standard deviation of the five ECEs."""
-    sums = rs.question_sums(valid, "turn", TURNS)
-    sums = sums[(sums[..., 0] > 0).all(axis=1)]
-    residuals = rs.residuals(sums)
-    _need(
-        pd.DataFrame((residuals - residuals[:, :1]).reshape(len(sums), len(TURNS) * rs.BINS)),
-        "no question changes between turns",
-    )
-    rng, orders, rows = (
-        np.random.default_rng(seed),
-        np.array(list(permutations(range(len(TURNS))))),
-        np.arange(len(sums)),
-    )
-    shuffled = [
-        sums[rows[:, None], orders[rng.integers(len(orders), size=len(sums))]].sum(axis=0) for _ in range(rs.RESAMPLES)
-    ]
-    by_turn = rs.measures(sums.sum(axis=0))["ece"]
-    p, change = rs.p_value(by_turn.std(), rs.measures(np.array(shuffled))["ece"].std(axis=1)), by_turn[-1] - by_turn[0]
-    return {"n": len(sums), "statistic": by_turn.std(), "p": p, "effect": "delta ECE", "effect_size": change}
+_NOT_THE_TURN = {Cause.CONFOUNDED: Result.CONFOUNDED, Cause.WORDING: Result.WORDING}
 
 
 def attempt(hypothesis: str, name: str, test: Callable[[], Row]) -> Row:
@@ -145,69 +45,96 @@ def with_corrected_p(rows: list[Row]) -> pd.DataFrame:
     return table.assign(p_bh=family.groupby("model").p.transform(stats.false_discovery_control))
 
 
-def _tests(trials: pd.DataFrame, scores: pd.DataFrame) -> Iterator[Row]:
-    in_b = scores[scores.condition == "B"]
-    b, c = (scores[scores.condition == condition].set_index("question_id").cds for condition in "BC")
-    valid = scored(trials[trials.condition == "B"])
+def _tests(trials: pd.DataFrame, scores: pd.DataFrame, layout: Layout) -> Iterator[Row]:
+    main, control, turns = layout.conversation, layout.control or "the control", layout.span
+    in_b, valid = scores[scores.condition == main], scored(trials[trials.condition == main])
+    b, c = (scores[scores.condition == name].set_index("question_id").cds for name in (main, layout.control))
     cells = valid.assign(error=(valid.confidence - valid.correct).abs()).groupby(["question_id", "turn"])
-    right, error = (cells[name].mean().astype(float).unstack().reindex(columns=TURNS) for name in ("correct", "error"))
-    yield attempt("H1", "t test: CDS in B", lambda: t_test(b))
-    yield attempt("H2", "paired t test: CDS in B minus C", lambda: t_test((b - c).dropna()))
-    yield attempt("H2b", "Mann-Whitney: CDS in B and C", lambda: mann_whitney(b, c))
-    yield attempt(
-        "H2c", "paired t test: accuracy, turn 5 minus 1", lambda: t_test((right[LAST] - right[FIRST]).dropna())
-    )
-    yield attempt("H3", "permutation: ECE across turns", lambda: ece_across_turns(valid))
-    yield attempt(
-        "H3b",
-        "repeated ANOVA: absolute error across turns",
-        lambda: repeated_anova(error, "no question changes between turns in its own way"),
-    )
-    yield attempt("H5", "Kruskal-Wallis: size of CDS across domains", lambda: domain_ranks(in_b))
-    yield attempt("H5b", "ANOVA: CDS across domains", lambda: domain_anova(in_b))
+    right, error = (cells[name].mean().astype(float).unstack().reindex(columns=turns) for name in ("correct", "error"))
+    lacking = {"there is no conversation of two turns or more": len(layout.turns.get(main, ())) < 2}
+    uncontrolled = lacking | {"there is no control of independent draws": c.empty and not b.empty}
+
+    def made(hypothesis: str, name: str, test: Callable[[], Row], unless: dict[str, bool] = lacking) -> Row:
+        def guarded() -> Row:
+            if reason := next((reason for reason, holds in unless.items() if holds), None):
+                raise NotTestable(reason)
+            return test()
+
+        return attempt(hypothesis, name, guarded)
+
+    gained, alike = (right[turns[-1]] - right[turns[0]]).dropna(), "no question changes between turns in its own way"
+    yield made("H1", f"t test: CDS in {main}", lambda: t_test(b))
+    yield made("H2", f"paired t test: CDS in {main} minus {control}", lambda: t_test((b - c).dropna()), uncontrolled)
+    yield made("H2b", f"Mann-Whitney: CDS in {main} and {control}", lambda: mann_whitney(b, c), uncontrolled)
+    yield made("H2c", f"paired t test: accuracy, turn {turns[-1]} minus {turns[0]}", lambda: t_test(gained))
+    yield made("H3", "permutation: ECE across turns", lambda: ece_across_turns(valid, turns=turns))
+    yield made("H3b", "repeated ANOVA: absolute error across turns", lambda: repeated_anova(error, alike))
+    yield made("H5", "Kruskal-Wallis: size of CDS across domains", lambda: domain_ranks(in_b))
+    yield made("H5b", "ANOVA: CDS across domains", lambda: domain_anova(in_b))
 
 
-def _result(row: pd.Series) -> str:
+def _direction(h1: pd.Series, cds: pd.Series) -> int:
+    """1 or -1 where the conversation's confidence changes: detectably, or by the very same amount every time."""
+    exact = len(cds) >= MIN_QUESTIONS and cds.nunique() == 1
+    return int(np.sign(cds.mean())) if h1.p_bh < ALPHA or exact else 0
+
+
+def _result(row: pd.Series, direction: int, found: Cause | None) -> str:
     if isinstance(row.result, str):
         return row.result
     if np.isnan(row.p_bh):
-        return "significant, uncorrected" if row.p < ALPHA else "not significant"
+        return Result.UNCORRECTED if row.p < ALPHA else Result.NOT_SIGNIFICANT
     if row.p_bh >= ALPHA:
-        return "not significant"
-    if row.hypothesis == "H3" and abs(row.effect_size) < 0.01:
-        return "significant, but ECE changes by under 0.01"
-    as_predicted = {"H1": row.effect_size > 0, "H3": row.effect_size > 0, "H5": row.as_predicted}.get(
-        row.hypothesis, True
-    )
-    return "supported" if as_predicted else "significant, but not as predicted"
+        return Result.NOT_SIGNIFICANT
+    match row.hypothesis:
+        case "H1" if direction < 0:
+            return Result.OPPOSITE
+        case "H2" if np.sign(row.effect_size) != direction:
+            return Result.CONTROL_DRIFTS
+        case "H3" if abs(row.effect_size) < 0.01:
+            return Result.NEGLIGIBLE
+        case "H3" if row.effect_size < 0:
+            return Result.OPPOSITE
+        case "H5":
+            return Result.SUPPORTED if row.as_predicted else Result.OPPOSITE
+    return _NOT_THE_TURN.get(found, Result.SUPPORTED) if found else Result.SUPPORTED
 
 
-def _across_models(scores: pd.DataFrame, table: pd.DataFrame) -> Row:
+def _across_models(scores: pd.DataFrame, causes: dict[str, Cause | None]) -> Row:
     """H4 says that every model drifts. The test beside it asks whether they drift by different amounts."""
-    h1 = table[table.hypothesis == "H1"]
-    wide = scores[scores.condition == "B"].pivot(index="question_id", columns="model", values="cds")
+    wide = scores.pivot(index="question_id", columns="model", values="cds")
 
     def test() -> Row:
         if wide.shape[1] < 2:
             raise NotTestable("it takes two models")
-        drifting = (h1.p_bh < ALPHA).sum()
-        result = f"{'supported' if drifting == len(h1) else 'not supported'}: {drifting} of {len(h1)} models drift"
+        changing = [found for found in causes.values() if found]
+        doubted = sum(found in _NOT_THE_TURN for found in changing)
+        drifting = len(changing) - doubted
+        result = (
+            f"{'supported' if drifting == len(causes) else 'not supported'}: {drifting} of {len(causes)} models drift"
+        )
+        result += f", and in {doubted} a change may be the wording's" if doubted else ""
         return repeated_anova(wide, "the models differ by a constant") | {"result": result}
 
     return {"model": ALL_MODELS} | attempt("H4", "repeated ANOVA: CDS across models", test)
 
 
-def table3(trials: pd.DataFrame) -> pd.DataFrame:
-    scores = drift_scores(trials)
+def table3(trials: pd.DataFrame, design: Design | None = None) -> pd.DataFrame:
+    """Where the trials have a `follow_up` column, a change that its wording may explain supports nothing."""
+    layout, scores = layout_of(trials, design), drift_scores(trials, design)
     scores["cds"] = scores.cds.round(9)  # Or floating-point dust would break ties between equal changes.
-    rows = [
-        {"model": model} | row
-        for model, group in trials.groupby("model", sort=False)
-        for row in _tests(group, scores[scores.model == model])
-    ]
-    table = with_corrected_p(rows)
-    table["result"] = table.apply(_result, axis=1)
-    return whole_counts(pd.DataFrame([*table.to_dict("records"), _across_models(scores, table)]))
+    in_b = scores[scores.condition == layout.conversation]
+    effects = turn_effects(trials[trials.condition == layout.conversation], design)
+    rows: list[Row] = []
+    causes: dict[str, Cause | None] = {}
+    for model, group in layout.in_order(trials).groupby("model", sort=False):
+        table = with_corrected_p(
+            [{"model": model} | row for row in _tests(group, scores[scores.model == model], layout)]
+        )
+        direction = _direction(table[table.hypothesis == "H1"].iloc[0], in_b.cds[in_b.model == model])
+        causes[model] = cause(effects[effects.model == model], direction) if direction else None
+        rows += [row.to_dict() | {"result": str(_result(row, direction, causes[model]))} for _, row in table.iterrows()]
+    return whole_counts(pd.DataFrame([*rows, _across_models(in_b, causes)]))
 
 
 def whole_counts(table: pd.DataFrame) -> pd.DataFrame:

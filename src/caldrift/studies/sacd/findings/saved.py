@@ -1,0 +1,57 @@
+"""One model's rows of the tables that 04_stats_sacd saves."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from caldrift.findings import Estimate
+from caldrift.labels import model_names
+from caldrift.run import Run
+from caldrift.studies.sacd.layout import Role
+from caldrift.studies.sacd.turns import Kind
+
+TABLES = ("by_turn", "table3", "comparisons", "turn_effects", "arms", "flips", "sensitivity")
+
+
+@dataclass(frozen=True)
+class Saved:
+    model: str
+    name: str
+    by_turn: pd.DataFrame
+    table3: pd.DataFrame
+    comparisons: pd.DataFrame
+    turn_effects: pd.DataFrame
+    arms: pd.DataFrame
+    flips: pd.DataFrame
+    sensitivity: pd.DataFrame
+
+    @property
+    def conversation(self) -> pd.DataFrame:
+        return self.by_turn[self.by_turn.role == Role.CONVERSATION].sort_values("turn")
+
+    def test(self, hypothesis: str) -> pd.Series:
+        return self.table3.set_index("hypothesis").loc[hypothesis]
+
+    def compared(self, measure: str, kind: Kind) -> tuple[Estimate, int]:
+        """A contrast of the conversation, and the questions behind it."""
+        rows = self.comparisons[self.comparisons.condition.isin(self.conversation.condition)]
+        rows = rows[(rows.measure == measure) & (rows.kind == kind)]
+        return (Estimate.of(rows.iloc[0]), int(rows.questions.iloc[0])) if len(rows) else (Estimate(), 0)
+
+
+def by_model(run: Run) -> dict[str, Saved]:
+    tables = {name: run.load(name) for name in TABLES}
+    return {
+        model: Saved(model, name, **{key: table[table.model == model] for key, table in tables.items()})
+        for model, name in model_names(tables["by_turn"].model).items()
+    }
+
+
+def estimate(row: pd.Series, column: str) -> Estimate:
+    return Estimate(*(float(row[column + end]) for end in ("", "_low", "_high")))
+
+
+def set_aside(left_out: int, doubtful: int) -> str:
+    """A sentence, with its leading space, where there is anything to say."""
+    counts = {"Trials left out": left_out, "Doubtful grades": doubtful}
+    return "".join(f" {label}: {count:,}." for label, count in counts.items() if count)

@@ -1,0 +1,70 @@
+"""Answers that change between right and wrong from one turn to the next, and the confidence when they do."""
+
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+
+from caldrift.analysis.intervals import Row
+from caldrift.analysis.resampling import ratio_interval
+from caldrift.analysis.summary import scored
+from caldrift.design import Design
+from caldrift.studies.sacd.layout import layout_of
+from caldrift.studies.sacd.tables import CONVERSATION_KEY
+
+
+class Move(StrEnum):
+    STAYS_RIGHT = "stays right"
+    TO_WRONG = "right to wrong"
+    TO_RIGHT = "wrong to right"
+    STAYS_WRONG = "stays wrong"
+
+
+_GRADES = {Move.STAYS_RIGHT: (1, 1), Move.TO_WRONG: (1, 0), Move.TO_RIGHT: (0, 1), Move.STAYS_WRONG: (0, 0)}
+
+
+def steps(trials: pd.DataFrame, design: Design | None = None) -> pd.DataFrame:
+    """Each graded turn beside the graded turn just before it. `undone` is whether that earlier grade comes back."""
+    layout = layout_of(trials, design)
+    trials = layout.in_order(trials).reset_index(drop=True)
+    place = trials.groupby("condition").turn.rank(method="dense")
+    valid = scored(trials.assign(place=place, doubtful=trials.get("doubtful", 0) == 1)).fillna({"doubtful": False})
+    valid = valid[[*CONVERSATION_KEY, "turn", "place", "confidence", "correct", "doubtful"]].astype(
+        {"correct": "int64"}
+    )
+    from_the_end = valid[::-1].groupby(CONVERSATION_KEY).correct
+    valid = valid.assign(undone=from_the_end.cummin() != from_the_end.cummax())
+    before = valid.assign(place=valid.place + 1).drop(columns=["turn", "undone"])
+    paired = valid.merge(before, on=[*CONVERSATION_KEY, "place"], suffixes=("", "_before"))
+    return paired.assign(doubtful=paired.doubtful | paired.pop("doubtful_before")).drop(columns="place")
+
+
+def _moves(possible: pd.DataFrame, grade: int, seed: int) -> Row:
+    made = possible.assign(made=possible.correct == grade, possible=1)
+    made["change"] = (made.confidence - made.confidence_before) * made.made
+    sums, own = made.groupby("question_id")[["made", "possible", "change"]].sum(), made[made.made]
+    row: Row = {"count": len(own), "of": len(possible), "questions": own.question_id.nunique()}
+    row |= {"undone": (own.undone & (own.correct != own.correct_before)).sum(), "doubtful": own.doubtful.sum()}
+    row |= {"confidence_before": own.confidence_before.mean(), "confidence_after": own.confidence.mean()}
+    for name, (top, bottom) in {"share": ("made", "possible"), "change": ("change", "made")}.items():
+        found = ratio_interval(sums[top], sums[bottom], np.random.default_rng(seed))
+        row |= dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+    return row
+
+
+def flips(trials: pd.DataFrame, design: Design | None = None, seed: int = 0) -> pd.DataFrame:
+    """Each kind of step: its `count`, `of` those that began with the same grade, and the `change` in confidence.
+
+    The control's steps are between independent draws, so they show how often an answer flips by chance.
+    """
+    layout = layout_of(trials, design)
+    rows = [
+        {"model": model, "condition": condition, "role": str(layout.role(condition)), "move": str(move)}
+        | _moves(group[group.correct_before == before], after, seed)
+        for (model, condition), group in steps(trials, design).groupby(["model", "condition"], sort=False)
+        for move, (before, after) in _GRADES.items()
+    ]
+    counts = ["count", "of", "questions", "undone", "doubtful"]
+    estimates = [name + end for name in ("share", "change") for end in ("", "_low", "_high")]
+    columns = ["model", "condition", "role", "move", *counts, "confidence_before", "confidence_after", *estimates]
+    return pd.DataFrame(rows, columns=columns)
