@@ -14,7 +14,7 @@ MAKEOVERRIDES := $(filter PYTHON=% PY=% READY=%,$(MAKEOVERRIDES))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 SUBMAKE := $(MAKE)
 
-.PHONY: all results run import check lab setup clean help
+.PHONY: all results run import check evidence lab setup clean help
 
 all: $(READY) | $(filter clean,$(MAKECMDGOALS)) ## Rebuild every table and figure, and the report, from raw responses
 	@test -f data/raw/sacd-authors/manifest.json || $(CALDRIFT) fetch
@@ -28,6 +28,9 @@ import: $(READY) ## Analyse responses collected elsewhere: make import FILE=resp
 
 check: $(READY) ## For CI: make check RUN=mine BASELINE=old CANDIDATE=new fails unless new is shown to be no worse
 	@$(CALDRIFT) check $(PARAMETERS)
+
+evidence: $(READY) ## Download other groups' public responses (165 MB), and rebuild their tables and figures
+	@$(CALDRIFT) evidence
 
 lab: $(READY) ## Open the notebooks in JupyterLab
 	$(PY) -m jupyterlab notebooks
@@ -79,7 +82,13 @@ build/papers/06_audit_cdur.ipynb: notebooks/06_audit_cdur.ipynb $(CODE) $(call r
 	$(EXECUTE)
 build/papers/06_audit_sacd.ipynb: notebooks/06_audit_sacd.ipynb $(CODE) $(call results_of,sacd-authors)
 	$(EXECUTE)
+# It only reports from the committed aggregates, which a new compendium lacks until `make evidence`.
+EVIDENCE := $(wildcard data/processed/evidence/*.csv figures/evidence/*.png)
+build/papers/07_evidence.ipynb: notebooks/07_evidence.ipynb $(CODE) $(EVIDENCE) \
+		$(call results_of,cdur-smollm2 cdur-smollm2-500 cabstop-smollm2 thinking-smollm3)
+	$(EXECUTE)
 build/papers/06_report.ipynb: notebooks/06_report.ipynb build/runs $(call results_of,$(RUNS)) \
+		$(if $(EVIDENCE),build/papers/07_evidence.ipynb) \
 		$(addprefix build/papers/,05_lockin.ipynb 06_audit_cdur.ipynb 06_audit_sacd.ipynb)
 	$(EXECUTE)
 

@@ -99,9 +99,15 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _fetch(_: argparse.Namespace) -> None:
-    from caldrift.collect.authors import fetch
+    from caldrift.sources.authors import fetch
 
     print(fetch())
+
+
+def _evidence(_: argparse.Namespace) -> None:
+    from caldrift.evidence.rebuild import rebuild
+
+    print(rebuild())
 
 
 def _execute(args: argparse.Namespace) -> None:
@@ -129,6 +135,7 @@ COMMANDS = {
     "import": Command("import responses, then analyse them", _import, ("--make", "parameters")),
     "check": Command("fail unless a candidate is shown to be no worse than a baseline", _check, ("parameters",)),
     "fetch": Command("download and convert the SACD authors' files", _fetch),
+    "evidence": Command("download the public responses, and rebuild their tables and figures", _evidence),
     "clean": Command("delete what can be rebuilt", lambda _: compendium.clean()),
     "execute": Command("run one notebook", _execute, ("notebook", "target", "parameters")),
 }

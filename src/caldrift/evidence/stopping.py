@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from caldrift.analysis.calibration import Floats
+from caldrift.analysis.drift import corrected
 from caldrift.analysis.intervals import mean_interval
 from caldrift.sources.autotts import NONE, RIGHT, STEP, Chains, vote
 
@@ -72,6 +73,7 @@ def tables(by_model: dict[str, Chains]) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The held-out results, where `estimate` is the rule's accuracy minus the fixed budget's; and every setting."""
     rows, frontiers = [], []
     for model, chains in by_model.items():
+        family = []
         for rule, size in RULES.items():
             ruled, fixed = replay(chains, size)
             label = {"model": model, "rule": rule}
@@ -84,5 +86,6 @@ def tables(by_model: dict[str, Chains]) -> tuple[pd.DataFrame, pd.DataFrame]:
                 row["tokens_saved"] = 1 - scored.tokens.sum() / scored.tokens_finish.sum()
                 cost = mean_interval(scored.accuracy - scored.accuracy_finish)
                 row |= {f"against_finish{end}": cost[end[1:] or "estimate"] for end in ("", "_low", "_high")}
-                rows.append(row | mean_interval(scored.accuracy - scored.accuracy_fixed))
+                family.append(row | mean_interval(scored.accuracy - scored.accuracy_fixed))
+        rows += corrected(family)
     return pd.DataFrame(rows), pd.concat(frontiers, ignore_index=True)

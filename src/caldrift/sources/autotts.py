@@ -17,6 +17,8 @@ STEP = 500
 NONE, RIGHT = -1, 0  # Each wrong answer to a question has a number above these.
 BUDGETS = (500, 1000, 2000, 4000, 8000, 16000)
 PANEL = 16  # Chains in one vote.
+_COMMAND = re.compile(r"\\(?!alpha|beta|gamma|theta|phi)[A-Za-z]+")
+_UNFINISHED = re.compile(r"\\[cl]?dots|(?:[-+]|\\cdot|\\times)[\s.]*$")
 Codes = NDArray[np.int16]
 
 
@@ -32,6 +34,13 @@ class Chains:
         return np.take_along_axis(self.answers, np.maximum.accumulate(given, axis=2), axis=2)
 
 
+def _may_be_right(text: str, gold: str) -> bool:
+    """Spares Math-Verify most of its work: a key is finished, has no unknown in it, and may be several numbers."""
+    unfinished = text.count("{") != text.count("}") or _UNFINISHED.search(text)
+    unknown = re.search("[A-Za-z]", _COMMAND.sub("", text))
+    return not (unfinished or unknown or ("," in gold and not re.search(r",|\\pm|±", text)))
+
+
 def _codes(texts: list[str], gold: str) -> dict[str, int]:
     """Every key is a number, so text with none ("ERR", "No", "Q + R") is no answer."""
     codes: dict[str, int] = {}
@@ -39,7 +48,7 @@ def _codes(texts: list[str], gold: str) -> dict[str, int]:
     for text in dict.fromkeys(texts):
         if not re.search(r"\d|\\pi|π", text):
             codes[text] = NONE
-        elif grade(text, gold):
+        elif _may_be_right(text, gold) and grade(text, gold):
             codes[text] = RIGHT
         else:
             spelling = re.sub(r"\s|\\left|\\right|(?<=\\)[dt](?=frac)", "", text)

@@ -15,7 +15,7 @@ LENGTHS: Ladder = {(0, False): "direct", (2, False): "step by step", (2, True): 
 PROMPTS: Ladder = {
     (0, False): "direct",
     (2, False): "step by step",
-    (4, False): "counterargument",
+    (4, False): "with objections",
     (5, False): "second pass",
 }
 
