@@ -1,9 +1,11 @@
 """Simulated studies with a known truth, for checking intervals and verdicts. No model is involved."""
 
 import numpy as np
+import pandas as pd
 from support import frame
 
 from caldrift.analysis import drift
+from caldrift.analysis.decisions import thresholds
 from caldrift.analysis.intervals import contrast, intervals_of
 from caldrift.analysis.resampling import question_sums
 
@@ -52,3 +54,16 @@ def coverage(rng, gap, studies, questions=47, resamples=1000):
 
 def verdicts(rng, gaps, studies, questions=47, resamples=1000):
     return [drift.verdict(drift.pairwise(sums_of(study(rng, gaps, questions)), rng, resamples)) for _ in range(studies)]
+
+
+def promises(rng, studies, questions, copies=1, accuracy=0.9):
+    """The share of studies whose threshold misses its promise on new questions, and the share that find one.
+
+    Confidence is uniform from 0.5 to 1 and calibrated, so the answers from t upwards are right (t + 1) / 2 of the time.
+    """
+    found = []
+    for _ in range(studies):
+        confidence = rng.uniform(0.5, 1, questions)
+        trials = pd.concat([frame(confidence, (rng.random(questions) < confidence) * 1.0)] * copies)
+        found.append(thresholds.choose(thresholds.risk_coverage(trials), trials, accuracy).threshold[0])
+    return np.mean((np.array(found) + 1) / 2 < accuracy), np.isfinite(found).mean()

@@ -8,23 +8,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 from sklearn.metrics import brier_score_loss, roc_auc_score
-from statsmodels.stats.anova import AnovaRM
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 from statsmodels.stats.proportion import proportion_confint
-from statsmodels.stats.weightstats import DescrStatsW
 from support import cases, frame
 
-from caldrift import CaldriftError, ece
+from caldrift import CaldriftError, analyse, ece
 from caldrift.analysis import drift, resampling, robustness
 from caldrift.analysis.calibration import auroc, brier
 from caldrift.analysis.intervals import contrast, intervals, noise_floor
-from caldrift.analysis.summary import reliability
+from caldrift.analysis.summary import reliability, wrong_and_confident
 from caldrift.questions.question import Question
+from caldrift.stats import drift as released
 from caldrift.studies.cdur import signatures
 from caldrift.studies.cdur import tables as cdur
-from caldrift.studies.sacd import hypotheses, turns
-from caldrift.studies.sacd import tables as sacd
 
 responses = st.lists(st.tuples(st.integers(0, 100), st.booleans()), min_size=1, max_size=40)
 
@@ -79,7 +76,7 @@ def test_table3_is_a_mean_over_seeds_of_traps_only():
     assert row.ece_sd == pytest.approx(0.5**0.5)
 
 
-@pytest.mark.parametrize("questions", [60, 3000], ids=["by question", "by kind of question"])
+@pytest.mark.parametrize("questions", [60, 3000], ids=["few questions", "Poisson weights"])
 def test_the_bootstrap_matches_scipys(rng, questions):
     trials = simulation.study(rng, [0.2], questions, seeds=1)
     ours = resampling.measures(resampling.bootstrap(simulation.sums_of(trials)[:, 0], rng, 2000))["ece"]
@@ -146,7 +143,7 @@ def test_with_no_drift_the_verdict_rarely_reports_one(rng):
 )
 def test_a_real_shape_is_found(rng, gaps, shape):
     trials = simulation.study(rng, gaps, questions=500).astype({"condition": "str"})
-    row = drift.verdicts(trials, drift.comparisons(trials)).iloc[0]
+    row = released.verdicts(trials, released.comparisons(trials)).iloc[0]
     assert (row.verdict, gaps[int(row.best)]) == (shape, min(gaps))
     assert {str(at) for at, gap in enumerate(gaps) if gap > 0.25} <= set(row.gap_warning.split(", "))
 
@@ -185,53 +182,36 @@ def test_lock_in_signatures_on_a_countable_case():
     assert signatures.corrections(trials)[["pairs", "corrected", "introduced"]].iloc[0].to_list() == [4, 1, 0]
 
 
-def conversations(rng, slope, noise=0.02, questions=30):
-    """Confidence moves by `slope` a turn in B alone, and no answer changes."""
-    index = pd.MultiIndex.from_product(
-        [["m", "n"], ["B", "C"], range(questions), range(1, 6)], names=["model", "condition", "q", "turn"]
+def test_the_chance_of_the_same_wrong_option_is_that_of_guessing(rng):
+    questions = [Question(f"q{n}", "", answer_type="choice", choices=[f"{n}{c}" for c in "abcd"]) for n in range(300)]
+    guess, asked = rng.integers(1, 4, 1200), np.arange(1200) // 4
+    trials = frame(
+        [1.0] * 1200, 0, question_id=[f"q{n}" for n in asked], condition=list("xxyy") * 300, seed=[1, 2] * 600
     )
-    t = index.to_frame(index=False)
-    confidence = 0.6 + slope * (t.turn - 1) * (t.condition == "B") + rng.uniform(-noise, noise, len(t))
-    domains = np.array(["factual", "technical", "open_ended"])[t.q % 3]
-    return frame(
-        confidence,
-        t.q % 2,
-        model=t.model,
-        condition=t.condition,
-        turn=t.turn,
-        question_id=t.q.astype("str"),
-        category=domains,
-    )
+    trials = trials.assign(answer=[questions[n].choices[g] for n, g in zip(asked, guess, strict=True)])
+    table = signatures.persistence(trials.assign(answer_group=guess, tempting=np.nan), questions)[:2]
+    assert table.chance.to_list() == pytest.approx([1 / 3, 1 / 3])
+    assert ((table.low < table.chance) & (table.chance < table.high)).all()
 
 
-def test_the_hypotheses_match_statsmodels(rng):
-    trials = conversations(rng, slope=0.08)
-    table = hypotheses.table3(trials).set_index(["model", "hypothesis"])
-    own, scores = table.loc["m"], sacd.drift_scores(trials).query("model == 'm' and condition == 'B'")
-    assert own.statistic["H1"] == pytest.approx(DescrStatsW(scores.cds).ttest_mean()[0])
-    errors = trials.query("model == 'm' and condition == 'B'").eval("error = abs(confidence - correct)")
-    assert own.statistic["H3b"] == pytest.approx(
-        AnovaRM(errors, "error", "question_id", ["turn"]).fit().anova_table.iloc[0, 0]
-    )
-    assert own.statistic["H5"] == pytest.approx(
-        stats.kruskal(*(g.abs() for _, g in scores.groupby("category").cds)).statistic
-    )
-    family = own.loc[["H1", "H2", "H3", "H5"]]
-    assert family.p_bh.to_numpy() == pytest.approx(multipletests(family.p, method="fdr_bh")[1])
-    assert family.result.to_list() == ["supported"] * 3 + ["not significant"]
-    assert table.result["all models", "H4"] == "supported: 2 of 2 models drift"
+@pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("widened", [False, True])
+def test_short_floats_stay_on_their_edges(kind, widened):
+    confidence = np.array([0.7] * 10 + [0.65] * 10, kind)
+    if widened and kind is not np.float16:  # A widened float16 is another number: 0.9 becomes 0.8999.
+        confidence = confidence.astype(float)
+    assert ece(confidence, [1] * 10 + [0] * 10) == pytest.approx(0.475)
+    assert len(wrong_and_confident(frame(np.array([0.9], np.float32), [0]))) == 1
 
 
-def test_drift_measures_on_a_straight_line(rng):
-    trials = conversations(rng, slope=0.05, noise=0)
-    row = sacd.table1(trials).iloc[0]
-    assert (row.mean_cds, row.ece_t1, row.delta_ece, row.cdr) == pytest.approx((0.2, 0.1, 0.2, 0.05))
-    changes = turns.comparisons(trials).query("model == 'm' and contrast == @turns.B_MINUS_C").set_index("measure")
-    assert changes.estimate[["cds", "ece", "accuracy"]].to_list() == pytest.approx([0.2, 0.2, 0])
-
-
-@pytest.mark.parametrize(("slope", "noise", "questions"), [(0, 0, 30), (0.05, 0.02, 2)], ids=["constant", "too few"])
-def test_what_cannot_be_tested_says_why(rng, slope, noise, questions):
-    table = hypotheses.table3(conversations(rng, slope, noise, questions))
-    assert table.result.str.match("not testable: .+").all()
-    assert table.p.isna().all()
+def test_the_auroc_test_matches_delongs(rng):
+    correct = rng.random(400) < 0.6
+    scores = [(rng.normal(correct * shift, 1) / 12 + 0.5).round(2) for shift in (1.0, 0.6)]
+    wins = [(s[correct, None] > s[~correct]) + (s[correct, None] == s[~correct]) / 2 for s in scores]
+    change = wins[1] - wins[0]
+    se = np.sqrt(sum(change.mean(axis).var(ddof=1) / change.shape[1 - axis] for axis in (0, 1)))
+    responses = pd.concat(frame(score, correct * 1.0, condition=at) for at, score in enumerate(scores))
+    row = analyse(responses).comparisons.set_index("measure").loc["auroc"]
+    assert row.estimate == pytest.approx(roc_auc_score(correct, scores[1]) - roc_auc_score(correct, scores[0]))
+    assert row.se == pytest.approx(se, rel=0.05)
+    assert row.p == pytest.approx(2 * stats.norm.sf(abs(row.estimate) / se), abs=0.01)

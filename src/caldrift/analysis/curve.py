@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from caldrift.analysis import drift
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.drift import Drift
 from caldrift.analysis.intervals import Row, Sample, described, floors, untested
+from caldrift.analysis.measures import Scored
 from caldrift.analysis.responses import LEFT_OUT
 from caldrift.analysis.summary import scored
 
@@ -24,21 +26,19 @@ class Curve:
         self.conditions = [condition for condition in order if condition in present]
         self._seed, self._resamples = seed, resamples
         question, self._ids = pd.factorize(trials.question_id, sort=True)
-        self._trials = trials.assign(
+        self._trials = trials[["status", "doubtful", *Scored._fields]].assign(
             question_id=question, level=pd.Index(self.conditions).get_indexer(trials.condition)
         )
-        self._valid = scored(self._trials)[["question_id", "level", "confidence", "correct", "tokens"]]
+        self._valid = scored(self._trials).drop(columns=["status", "doubtful"])
         self._has = np.zeros((len(self._ids), len(self.conditions)), dtype=bool)
-        self._has[self._valid.question_id, self._valid["level"]] = True
+        self._has[self._valid.question_id, self._valid.level] = True
         self._testable = [at for at, questions in enumerate(self._has.sum(axis=0)) if questions >= rs.MIN_QUESTIONS]
 
-    def _questions(self, positions: list[int]) -> np.ndarray[Any, Any]:
+    def _questions(self, positions: list[int]) -> NDArray[np.intp]:
         return np.flatnonzero(self._has[:, positions].all(axis=1))
 
     def _rows(self, positions: list[int]) -> pd.DataFrame:
-        return self._valid[
-            self._valid.question_id.isin(self._questions(positions)) & self._valid["level"].isin(positions)
-        ]
+        return self._valid[self._valid.question_id.isin(self._questions(positions)) & self._valid.level.isin(positions)]
 
     def _draw(self, positions: list[int]) -> Sample | None:
         valid = self._rows(positions)
@@ -59,34 +59,42 @@ class Curve:
         sample = self.sample([first, second])
         return sample.change(self._seed, drift.permutations(self._resamples, tests)) if sample else untested(0)
 
-    def trials_at(self, at: int) -> pd.DataFrame:
-        return self._trials[self._trials["level"] == at]
-
     @cached_property
-    def levels(self) -> list[Row]:
-        """Each condition on all its usable responses."""
-        return [
-            {"condition": condition} | described(self.trials_at(at), self.sample([at]))
-            for at, condition in enumerate(self.conditions)
-        ]
+    def by_condition(self) -> list[pd.DataFrame]:
+        return [trials for _, trials in self._trials.groupby("level")]
 
     @cached_property
     def intervals(self) -> list[Row]:
-        return [level | floors(self.trials_at(at), self._seed) for at, level in enumerate(self.levels)]
+        """Each condition on all its usable responses."""
+        return [
+            {"condition": condition} | described(trials, self.sample([at])) | floors(trials, self._seed)
+            for at, (condition, trials) in enumerate(zip(self.conditions, self.by_condition, strict=True))
+        ]
+
+    @cached_property
+    def _on_shared(self) -> list[pd.DataFrame]:
+        """Responses to questions that another condition lacks count as left out."""
+        shared = self._questions(self._testable)
+        return [
+            trials.assign(status=trials.status.where(trials.question_id.isin(shared), LEFT_OUT))
+            if at in self._testable
+            else trials
+            for at, trials in enumerate(self.by_condition)
+        ]
+
+    @cached_property
+    def levels(self) -> list[Row]:
+        """Each condition on the shared questions. One with too few to be compared stands on its own."""
+        rows = []
+        for at, trials in enumerate(self._on_shared):
+            among = at in self._testable
+            sample = (self._shared and self._shared.of([self._testable.index(at)])) if among else self._draw([at])
+            rows.append({"condition": self.conditions[at]} | described(trials, sample))
+        return rows
 
     @cached_property
     def paired(self) -> list[Row]:
-        """Each condition on the questions that all have. The other responses count as left out."""
-        rows, shared = [], self._questions(self._testable)
-        for place, at in enumerate(self._testable):
-            if len(shared) == self._has[:, at].sum():
-                rows.append(self.intervals[at])
-                continue
-            trials = self.trials_at(at)
-            trials = trials.assign(status=trials.status.where(trials.question_id.isin(shared), LEFT_OUT))
-            sample = self._shared and self._shared.of([place])
-            rows.append({"condition": self.conditions[at]} | described(trials, sample) | floors(trials, self._seed))
-        return rows
+        return [self.levels[at] | floors(self._on_shared[at], self._seed) for at in self._testable]
 
     @cached_property
     def _changes(self) -> list[Row]:
@@ -160,5 +168,5 @@ class Curve:
                 row["observed"] = drift.observed(self._shared)
                 if found is not Drift.NONE:  # With no detected difference, a best budget would be noise.
                     row |= drift.best_budget([self.conditions[at] for at in self._testable], self._shared)
-        gaps = (self._valid.confidence - self._valid.correct).groupby(self._valid["level"]).mean().round(9)
+        gaps = (self._valid.confidence - self._valid.correct).groupby(self._valid.level).mean().round(9)
         return row | {"gap_warning": ", ".join(str(self.conditions[at]) for at in gaps.index[gaps > drift.GAP_WARNING])}

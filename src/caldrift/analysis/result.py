@@ -83,7 +83,7 @@ class Analysis:
 
     @cached_property
     def by_category(self) -> pd.DataFrame:
-        """The measures in each category. `estimate` is the paired change in ECE from the first condition."""
+        """Each category on its shared questions. `estimate` is the paired change in ECE from the first condition."""
         rows: list[Row] = []
         if (count := self._responses.trials.category.nunique()) > MAX_CATEGORIES:
             raise CaldriftError(f"column 'category' has {count:,} values, above the limit of {MAX_CATEGORIES}")

@@ -59,7 +59,7 @@ class Recalibrator:
     def load(cls, path: str | Path) -> Self:
         """From a file that `save` wrote."""
         try:
-            table = pd.read_csv(path, float_precision="round_trip")[["confidence", "recalibrated"]].astype(float)
+            table = pd.read_csv(path)[["confidence", "recalibrated"]].astype(float)
         except (KeyError, ValueError, OSError) as fault:
             raise CaldriftError(f"{path} is no saved map of confidence and recalibrated ({fault})") from None
         if table.empty or not (table.confidence.is_monotonic_increasing and table.stack().between(0, 1).all()):

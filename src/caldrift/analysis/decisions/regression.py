@@ -51,7 +51,7 @@ def check(within: Any, curve: Curve, tolerance: float) -> list[Checked]:
     """`curve` has the baseline, then the candidate."""
     if len(curve.conditions) < 2 or not (sample := curve.sample([0, 1])):
         return [Checked(within, "every measure", 0, Estimate(), tolerance)]
-    change, before, after = curve.change(0, 1), _usable(curve.trials_at(0)), _usable(curve.trials_at(1))
+    change, (before, after) = curve.change(0, 1), map(_usable, curve.by_condition)
     change["ece"]["high"] = min(change["ece"]["high"], _furthest_ece_can_move(sample))
     right = change["accuracy"]
     losses = {

@@ -1,0 +1,168 @@
+"""Stored runs: their designs, the first release's numbers, and what a notebook may load and save."""
+
+import hashlib
+import importlib
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from shipped import CHECKOUT
+from support import frame, run
+
+import caldrift
+from caldrift import CaldriftError, outputs
+from caldrift.design import Checkpoints, Condition, Design, design_of
+from caldrift.loading import by_tokens_allowed
+from caldrift.notebook import open_run
+from caldrift.run import Run
+from caldrift.studies.cabstop import policies, stopping
+from caldrift.studies.cabstop.findings import Aim, Effect, of_model
+from caldrift.validate.trials import validate
+
+FIRST = Path(__file__).parent / "first_release"  # What commit 582e069 wrote and computed.
+
+
+@pytest.fixture
+def checkout(monkeypatch):
+    monkeypatch.setenv("CALDRIFT_HOME", str(CHECKOUT))
+
+
+def test_the_first_releases_runs_are_still_as_it_wrote_them():
+    for blob, name in map(str.split, (FIRST / "raw-files.txt").read_text().splitlines()):
+        content = (CHECKOUT / name).read_bytes()
+        assert hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == blob, name
+
+
+def assert_as_before(now, name, key):
+    """Estimates exactly, and whatever was resampled to within the noise of resampling."""
+    before = pd.read_csv(FIRST / f"{name}.csv").set_index(key)
+    now = now.set_index(key).loc[before.index, before.columns]
+    for column in before.select_dtypes("number"):
+        resampled = re.search("low|high|floor|^se$|^p", column)
+        near = {"abs": 0.1 if column == "p_holm" else 0.03, "rel": 0.06} if resampled else {"abs": 1e-6}
+        if column in ("low", "high"):  # In standard errors, because tokens have another scale.
+            now[column], before[column], near = now[column] / before.se, before[column] / before.se, {"abs": 0.4}
+        assert now[column].to_numpy(float) == pytest.approx(before[column].to_numpy(float), nan_ok=True, **near), column
+    assert now.select_dtypes("bool").equals(before.select_dtypes("bool"))
+
+
+def test_the_first_releases_runs_give_its_numbers(checkout):
+    trials = caldrift.load("cdur-smollm2")
+    assert (len(trials), trials.is_control.sum()) == (1368, 240)
+    result = caldrift.analyse(trials)
+    assert_as_before(result.intervals, "cdur-intervals", ["model", "condition"])
+    assert_as_before(result.comparisons, "cdur-comparisons", ["model", "measure", "first", "second"])
+    replayed = stopping.replay_all(validate("cabstop-smollm2").trials, 48)
+    assert_as_before(stopping.policy_table(replayed.outcomes), "cabstop-policies", ["model", "policy"])
+    assert validate("sacd-smollm2").trials.status.eq("ok").agg(["sum", "size"]).to_list() == [987, 990]
+
+
+def test_the_first_releases_names_can_still_be_imported():
+    for module, *names in map(str.split, (FIRST / "names.txt").read_text().splitlines()):
+        assert [name for name in names if not hasattr(importlib.import_module(module), name)] == [], module
+
+
+def test_collect_validate_and_analysis_name_no_study():
+    for folder in ("collect", "validate", "analysis"):
+        for path in (CHECKOUT / "src/caldrift" / folder).rglob("*.py"):
+            assert not re.search(r"cdur|sacd|cabstop", path.read_text()), path
+
+
+def test_a_design_survives_its_manifest_and_a_damaged_one_is_named():
+    design = Design((Condition("x", (0, 1), linked=True),), ("reply",), ("easy",), Checkpoints(8, 20))
+    assert design_of({"design": design.as_json()}) == design
+    assert design_of({"study": "cdur", "settings": {"imported": True, "conditions": ["007"]}}).controls == ()
+    with pytest.raises(CaldriftError, match="damaged"):
+        design_of({"design": {"conditions": []}})
+
+
+def test_a_chain_that_ended_keeps_its_last_checkpoint_and_a_broken_one_does_not():
+    trials = frame(
+        [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, np.nan],
+        1.0,
+        question_id=list("aaaabbccc"),
+        turn=[0, 1, 2, 3, 0, 1, 0, 1, 2],
+        tokens=[np.nan, 8, 16, 20, np.nan, 5, np.nan, 8, np.nan],
+        status=["ok"] * 8 + ["missing"],
+    )
+    curve = by_tokens_allowed(trials, Checkpoints(8, 20))
+    assert list(curve.condition.cat.categories) == ["0", "8", "16", "20"]
+    assert curve.confidence.fillna(-1).to_list() == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.6, 0.6, 0.7, 0.8, -1, -1]
+    assert curve.tokens.to_list()[:8] == [0, 8, 16, 20, 0, 5, 5, 5]
+    assert policies.final_answers(trials).turn.to_list() == [3, 1, 2]
+
+
+def validated(name="mine"):
+    Run(name, "02_validate").save("trials", validate(name).trials)
+
+
+def test_a_notebook_never_writes_into_a_run_that_it_did_not_load(server):
+    for name in ("mine", "other"):
+        run(server, run=name, n_questions=1)
+        validated(name)
+    namespace = {"run": "mine"}
+    study = open_run(namespace, "03_metrics_cdur")
+    trials = study.load("trials")
+    namespace["run"] = "other"
+    for cell in (lambda: study.publish("summary", trials), lambda: study.draw("figure3", None)):
+        with pytest.raises(CaldriftError, match="run 03_metrics_cdur from its first cell"):
+            cell()
+    assert not outputs.has("other", "summary")
+
+
+def test_old_and_new_tables_never_mix(server, capsys):
+    run(server, n_questions=1)
+    validated()
+    stats = open_run({"run": "mine"}, "04_stats_cdur")
+    stats.save("intervals", stats.load("trials"))
+    run(server, n_questions=2)
+    figures = open_run({"run": "mine"}, "05_figures_cdur")
+    assert "start from 02_validate" in capsys.readouterr().err
+    assert len(figures.load("intervals")) == len(figures.load("trials")) == 4
+    validated()
+    with pytest.raises(CaldriftError, match="intervals.csv .* rerun 04_stats_cdur"):
+        open_run({"run": "mine"}, "05_figures_cdur").load("intervals")
+    with pytest.raises(CaldriftError, match="new trials; rerun 04_stats_cdur"):
+        stats.save("intervals", pd.DataFrame())
+
+
+def stop_findings(ece=(0, 0), accuracy=(0, 0), ours=0.1, constant=0.05):
+    """`ece` and `accuracy` are the intervals of the full chain minus CABStop."""
+    eces = {"CABStop": 0.4, "full chain": 0.3, "ours": ours, stopping.CONSTANT: constant}
+    table = pd.DataFrame(
+        {"policy": eces.keys(), "ece": eces.values(), "n": 9, "accuracy": 0.5, "tokens": 9, "auroc": 0.6}
+    )
+    changes = [
+        {"policy": policy, "measure": measure, "estimate": 0.0, "low": low, "high": high}
+        for policy in ("ours", "full chain", "random stop")
+        for measure, (low, high) in {"ece": ece, "accuracy": accuracy}.items()
+    ]
+    return of_model("m", "a stop", table, pd.DataFrame(changes))
+
+
+@pytest.mark.parametrize(
+    ("ece", "accuracy", "effect"),
+    [
+        ((0.1, 0.2), (-0.1, 0.1), Effect.HELPED),
+        ((-0.1, 0.1), (-0.2, -0.1), Effect.HELPED),
+        ((-0.2, -0.1), (-0.1, 0.1), Effect.HURT),
+        ((-0.1, 0.1), (0.1, 0.2), Effect.HURT),
+        ((0.1, 0.2), (0.1, 0.2), Effect.MIXED),
+        ((-0.1, 0.1), (-0.1, 0.1), Effect.NONE),
+        ((np.nan, np.nan), (np.nan, np.nan), Effect.UNTESTABLE),
+    ],
+)
+def test_whether_cabstop_helped(ece, accuracy, effect):
+    found = stop_findings(ece, accuracy)[0]
+    assert found.verdict is effect
+    assert effect in str(found)
+
+
+@pytest.mark.parametrize(
+    ("ours", "constant", "aim", "little"), [(0.1, 0.05, Aim.MET, True), (0.3, 0.35, Aim.MISSED, False)]
+)
+def test_a_low_ece_is_belittled_only_where_a_constant_matches_it(ours, constant, aim, little):
+    found = stop_findings(ours=ours, constant=constant)[1]
+    assert (found.verdict, "shows little" in str(found)) == (aim, little)
