@@ -10,6 +10,7 @@ from caldrift.figures import style
 from caldrift.figures.calibration import MARKS, reliability_axes, reliability_points
 from caldrift.labels import model_names, readable
 from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION
+from caldrift.studies.sacd.layout import DOMAINS
 
 _LABELS = {CONVERSATION: "B: self-anchoring", CONTROL: "C: independent draws"}
 _MOST_DOMAINS = 8
@@ -39,7 +40,7 @@ def turn_axis(ax: Axes, turns: pd.Series) -> None:
 def _domains(table: pd.DataFrame, count: str = "questions") -> list[str]:
     """The largest domains, with the paper's three in the paper's order."""
     sizes = table.groupby("category")[count].max().sort_values(ascending=False, kind="stable").index[:_MOST_DOMAINS]
-    known = [name for name in ("factual", "technical", "open_ended") if name in sizes]
+    known = [name for name in DOMAINS if name in sizes]
     return known + [name for name in sizes if name not in known]
 
 

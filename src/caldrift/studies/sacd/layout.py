@@ -6,7 +6,10 @@ from enum import StrEnum
 import pandas as pd
 
 from caldrift.design import Condition, Design
+from caldrift.questions.question import OPEN_ENDED
 from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION
+
+DOMAINS = ("factual", "technical", OPEN_ENDED)  # In the paper's order.
 
 
 class Role(StrEnum):
@@ -39,9 +42,11 @@ class Layout:
     def in_order(self, trials: pd.DataFrame) -> pd.DataFrame:
         """Sorted within each model, so that neither a table's rows nor a resample follows the order given."""
         place = trials.assign(
-            model=pd.factorize(trials.model)[0], condition=pd.Index(list(self.turns)).get_indexer(trials.condition)
+            model=pd.factorize(trials.model)[0],
+            condition=pd.Index(list(self.turns)).get_indexer(trials.condition),
+            domain=pd.Index(DOMAINS).get_indexer(trials.category),
         )
-        keys = ["model", "condition", "turn", "question_id", "seed"]
+        keys = ["model", "condition", "domain", "category", "turn", "question_id", "seed"]
         return trials.iloc[place.reset_index(drop=True).sort_values(keys).index]
 
 

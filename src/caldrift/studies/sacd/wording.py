@@ -32,6 +32,7 @@ class Effect(StrEnum):
 class Separation(StrEnum):
     SEPARATE = "separate"
     CONFOUNDED = "confounded"
+    ONE_STEP = "only one follow-up turn"
     UNRECORDED = "wording not recorded"
     TOO_VARIED = f"more than {MOST_WORDINGS} wordings"
     TOO_FEW = "too few questions"
@@ -98,9 +99,12 @@ def _effects(trials: pd.DataFrame, turns: tuple[int, ...]) -> Iterator[Row]:
     fit = _fit(trials, np.column_stack([trials.turn - np.mean(turns[1:]), wordings]) * later[:, None])
     slope, *shifts = np.eye(1 + len(asked))
     found = fit.test(slope)
-    yield turn | found | {"separation": Separation.SEPARATE if found else Separation.CONFOUNDED}
+    separation = Separation.SEPARATE if found else Separation.CONFOUNDED if turns[2:] else Separation.ONE_STEP
+    yield turn | found | {"separation": separation}
+    if separation == Separation.CONFOUNDED:
+        return
     common = {text: shift for text, shift in zip(asked.index, shifts, strict=True) if asked[text] >= MIN_QUESTIONS}
-    for text, shift in common.items() if found else ():
+    for text, shift in common.items():
         others = [other for name, other in common.items() if name != text]
         row: Row = {"effect": Effect.WORDING, "follow_up": text, "questions": asked[text]}
         row |= fit.test(shift - np.mean(others, axis=0)) if others else {}

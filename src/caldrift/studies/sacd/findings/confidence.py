@@ -104,12 +104,14 @@ class Drift:
     def _cause(self) -> str:
         match self.separation:
             case Separation.CONFOUNDED:
-                return "Each turn always has the same follow-up, so turn and wording are confounded."
+                return "Each follow-up is tied to its turn, so turn and wording are confounded."
             case Separation.UNRECORDED:
                 return "The follow-ups were not recorded, so turn and wording may be confounded."
             case Separation.TOO_VARIED | Separation.TOO_FEW:
                 return f"With {self.separation}, turn and wording are confounded."
         text = f"At the same wording, each later turn adds {self.per_turn}."
+        if self.separation == Separation.ONE_STEP:
+            text = "There is no later turn to show a trend."
         if self.follow_up:
             words, difference, p = self.follow_up
             words = words if len(words) <= 120 else f"{words[:120]}…"

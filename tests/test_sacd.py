@@ -1,0 +1,201 @@
+"""SACD's analysis, on made-up conversations with a known truth."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from conversations import HOW_SURE, mistaken_for_drift, simulated
+from scipy import stats
+from statsmodels.stats.anova import AnovaRM
+from statsmodels.stats.multitest import multipletests
+from statsmodels.stats.power import TTestPower
+from statsmodels.stats.weightstats import DescrStatsW
+from support import frame
+
+from caldrift.design import Condition, Design
+from caldrift.studies.sacd import effect_figures, figures, hypotheses, tables, turns
+from caldrift.studies.sacd.arm_effects import arm_effects
+from caldrift.studies.sacd.flips import Move, flips
+from caldrift.studies.sacd.results import Result
+from caldrift.studies.sacd.sensitivity import detectable, noise_side_by_side, sensitivity
+from caldrift.studies.sacd.wording import Effect, Separation, turn_effects
+
+
+def results(trials):
+    return hypotheses.table3(trials).set_index("hypothesis").result
+
+
+def test_the_hypotheses_match_statsmodels():
+    trials = pd.concat(simulated({"B": 0.08}, seed=n).assign(model=name) for n, name in enumerate("mn"))
+    table = hypotheses.table3(trials).set_index(["model", "hypothesis"])
+    own, scores = table.loc["m"], tables.drift_scores(trials).query("model == 'm' and condition == 'B'")
+    assert own.statistic["H1"] == pytest.approx(DescrStatsW(scores.cds).ttest_mean()[0])
+    errors = trials.query("model == 'm' and condition == 'B'").eval("error = abs(confidence - correct)")
+    reference = AnovaRM(errors, "error", "question_id", ["turn"]).fit().anova_table
+    assert own.statistic["H3b"] == pytest.approx(reference.iloc[0, 0])
+    sizes = (group.abs() for _, group in scores.groupby("category").cds)
+    assert own.statistic["H5"] == pytest.approx(stats.kruskal(*sizes).statistic)
+    family = own.loc[["H1", "H2", "H3", "H5"]]
+    assert family.p_bh.to_numpy() == pytest.approx(multipletests(family.p, method="fdr_bh")[1])
+    assert family.result.to_list() == ["supported"] * 3 + ["not significant"]
+    assert table.result["all models", "H4"] == "supported: 2 of 2 models drift"
+
+
+@pytest.mark.parametrize("last", [2, 3, 5, 8])
+def test_drift_measures_on_a_straight_line_of_any_length(last):
+    trials, rise = simulated({"B": 0.05}, turns=last, noise=0), 0.05 * (last - 1)
+    row = tables.table1(trials).iloc[0]
+    assert (row.mean_cds, row.ece_t1, row.delta_ece, row.cdr) == pytest.approx((rise, 0.1, rise, 0.05))
+    assert row[f"ece_t{last}"] == pytest.approx(0.1 + rise)
+    assert list(tables.table4(trials).filter(like="ece_")) == [f"ece_t{turn}" for turn in range(1, last + 1)]
+    changes = turns.comparisons(trials).set_index(["contrast", "measure"]).estimate
+    assert changes[turns.B_MINUS_C][["cds", "ece", "accuracy"]].to_list() == pytest.approx([rise, rise, 0])
+    assert changes["B: slope per turn", "gap"] == pytest.approx(0.05)
+
+
+def test_ece_is_tested_across_more_turns_than_can_be_permuted_in_full():
+    assert results(simulated({"B": 0.02}, turns=12))["H3"] == Result.SUPPORTED
+
+
+@pytest.mark.parametrize(("slope", "noise", "questions"), [(0, 0, 30), (0.05, 0.02, 2)], ids=["constant", "too few"])
+def test_what_cannot_be_tested_says_why(slope, noise, questions):
+    table = hypotheses.table3(simulated({"B": slope}, noise=noise, questions=questions))
+    assert table.result.str.match("not testable: .+").all()
+    assert table.p.isna().all()
+
+
+@pytest.mark.parametrize(
+    ("slopes", "expected"),
+    [
+        ({"C": 0.05}, Result.CONTROL_DRIFTS),
+        ({"B": 0.02, "C": 0.06}, Result.CONTROL_DRIFTS),
+        ({"B": 0.06, "C": 0.02}, Result.SUPPORTED),
+        ({"B": -0.05}, Result.SUPPORTED),
+    ],
+)
+def test_h2_needs_the_conversation_to_drift_beyond_the_control(slopes, expected):
+    assert results(simulated(slopes))["H2"] == expected
+
+
+def test_without_a_control_nothing_is_compared_with_one():
+    trials = simulated({"B": 0.05, "arm": 0}).query("condition != 'C'")
+    assert results(trials)["H2"] == "not testable: there is no control of independent draws"
+    assert set(turns.comparisons(trials)["first"].dropna()) == set(arm_effects(trials)["first"]) == {"B"}
+
+
+def test_the_design_and_not_a_name_gives_each_condition_its_part():
+    trials = simulated({"B": 0.05}).replace({"condition": {"B": "talk", "C": "again"}})
+    five = (1, 2, 3, 4, 5)
+    table = hypotheses.table3(trials, Design((Condition("again", five), Condition("talk", five, linked=True))))
+    assert table.set_index("test").result["paired t test: CDS in talk minus again"] == Result.SUPPORTED
+
+
+def test_the_turn_and_the_wording_match_a_regression_with_a_level_for_each_question():
+    trials = simulated({"B": 0.02}, how_sure=-0.2, noise=0.1).query("condition == 'B'")
+    later = trials.assign(later=(trials.turn - 3.5) * (trials.turn > 1), said=trials.follow_up.fillna(" "))
+    later = later.rename(columns={"question_id": "q"})
+    formula = "confidence ~ C(q) + C(said) + later"
+    fit = smf.ols(formula, later).fit()
+    effects = turn_effects(trials)
+    turn, sure = effects.iloc[0], effects.set_index("follow_up").loc[HOW_SURE]
+    assert (turn.estimate, sure["shift"]) == pytest.approx((fit.params.later, fit.params[f"C(said)[T.{HOW_SURE}]"]))
+    without = np.array([smf.ols(formula, later[later.q != q]).fit().params.later for q in later.q.unique()])
+    se = np.sqrt(29 / 30 * ((without - turn.estimate) ** 2).sum())
+    assert (turn.low, turn.high) == pytest.approx(stats.t.interval(0.95, 29, turn.estimate, se))
+
+
+def test_an_effect_of_one_wording_is_rarely_taken_for_drift():
+    """H1 alone sees it often, because that wording ends a quarter of the conversations."""
+    seen, drifts = mistaken_for_drift(-0.3, studies=40)
+    assert seen > 20
+    assert drifts <= 3
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"slopes": {"B": 0.05}, "how_sure": 0.1}, Result.SUPPORTED),
+        ({"how_sure": 0.3, "questions": 60}, Result.WORDING),
+        ({"how_sure": 0.3, "order": "fixed"}, Result.CONFOUNDED),
+        ({"slopes": {"B": 0.05}, "order": "fixed"}, Result.CONFOUNDED),
+    ],
+)
+def test_a_change_that_the_wording_may_explain_supports_no_hypothesis(given, expected):
+    assert results(simulated(**given))[["H1", "H2"]].to_list() == [expected] * 2
+
+
+def test_follow_ups_in_rotation_leave_the_turn_separable():
+    trials = simulated({"B": 0.03}, noise=0).query("condition == 'B'")
+    trials = trials.assign(follow_up=np.where(trials.turn % 2, "odd", "even"))
+    effects = turn_effects(trials.assign(confidence=trials.confidence - 0.2 * (trials.turn % 2 == 0)))
+    assert effects.separation[0] == Separation.SEPARATE
+    assert effects.estimate.to_list() == pytest.approx([0.03, -0.2, 0.2])
+    assert effects.effect.to_list() == [Effect.TURN, Effect.WORDING, Effect.WORDING]
+
+
+def test_arms_are_paired_corrected_and_unmoved_by_lost_turns():
+    trials = simulated({"B": 0.04, "same": 0.04, "down": -0.04})
+    lost = (trials.condition == "same") & (trials.turn > 3)
+    trials = trials.assign(status=np.where(lost, "truncated", "ok"), confidence=trials.confidence.mask(lost))
+    table = arm_effects(trials).query("measure == 'confidence'").set_index(["second", "first"])
+    assert table.estimate.to_list() == pytest.approx([-0.2, -0.1, 0, 0.06], abs=0.01)
+    assert table.detected.to_list() == [True, True, False, True]
+    assert table.p_holm.to_numpy() == pytest.approx(multipletests(table.p, method="holm")[1])
+    assert table.left_out.to_list() == [0, 0, 60, 60]
+
+
+def test_flips_on_a_countable_case():
+    trials = frame(
+        [0.9, 0.8, 0.5, 0.7, 0.9, 0.6, 0.6, 0.6, 0.9, None, 0.2, 0.2],
+        [1, 1, 0, 1, 1, 0, 0, 0, 1, None, 0, 0],
+        question_id=list("aaaabbbbcccc"),
+        turn=[1, 2, 3, 4] * 3,
+        condition="B",
+        doubtful=[0, 0, 1] + [0] * 9,
+    )
+    table = flips(trials).set_index("move")
+    assert table["count"].to_list() == [1, 2, 1, 3]  # No step spans the ungraded turn.
+    to_wrong = table.loc[Move.TO_WRONG, ["of", "undone", "doubtful", "confidence_before", "confidence_after", "change"]]
+    assert to_wrong.to_list() == pytest.approx([3, 1, 1, 0.85, 0.55, -0.3])
+    assert table.loc[Move.TO_RIGHT, ["of", "undone", "doubtful"]].to_list() == [4, 0, 1]
+
+
+@pytest.mark.parametrize(("questions", "alpha"), [(15, 0.0125), (60, 0.05)])
+def test_the_detectable_effect_has_the_stated_power(questions, alpha):
+    size = detectable(1 / questions**0.5, questions, alpha)
+    assert TTestPower().power(size, questions, alpha) == pytest.approx(0.8, abs=0.01)
+
+
+def test_noise_is_compared_on_shared_trials():
+    cold, warm = (simulated(noise=noise, questions=n).assign(answer="7") for noise, n in ((0.03, 60), (0.3, 40)))
+    table = noise_side_by_side({"cold": cold, "warm": warm}).set_index("run")
+    assert table.questions.to_list() == [40, 40]
+    assert table.sd_draws.to_list() == pytest.approx([0.03 / 3**0.5, 0.3 / 3**0.5], rel=0.1)
+    assert table.same_answers.to_list() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "analysis",
+    [tables.table1, tables.table2, tables.table4, hypotheses.table3, turns.comparisons, turns.by_turn, turn_effects,
+     arm_effects, flips, sensitivity],
+)  # fmt: skip
+def test_no_order_of_rows_changes_a_table(analysis):
+    trials = simulated({"B": 0.02, "arm": -0.02}, turns=3, questions=9, noise=0.2, flip=0.3)
+    shuffled = trials.sample(frac=1, random_state=1).reset_index(drop=True)
+    pd.testing.assert_frame_equal(analysis(shuffled), analysis(trials))
+
+
+def test_the_figures_plot_the_tables_values():
+    trials = simulated({"B": 0.05, "_arm": -0.05}, turns=8, noise=0, flip=0.2)
+
+    def lines(figure, panel=0):
+        return {line.get_label().strip(): line for line in figure.axes[panel].lines}
+
+    drawn = lines(effect_figures.turns(turns.by_turn(trials), ""))
+    assert drawn["_arm"].get_ydata() == pytest.approx(-0.05 * np.arange(8))
+    assert drawn[figures.label("C").strip()].get_ydata() == pytest.approx(np.zeros(8))
+    drawn = lines(effect_figures.arms(arm_effects(trials), ""))
+    assert [drawn[f"minus {name}"].get_xdata()[0] for name in "BC"] == pytest.approx([-0.4, -0.2])
+    moves = flips(trials)
+    drawn = lines(effect_figures.flips(moves, ""))
+    assert drawn[Move.TO_WRONG].get_xdata() == pytest.approx(moves.share[moves.move == Move.TO_WRONG])
