@@ -6,13 +6,17 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
+import tracemalloc
+from collections.abc import Callable
 from pathlib import Path
 
 import nbformat
 import numpy as np
+import pandas as pd
 from scipy import stats
 
-from caldrift import compendium, ece, paths
+from caldrift import analyse, compendium, ece, paths
 from caldrift.analysis import resampling
 from caldrift.analysis.drift import NO_DRIFT
 from caldrift.collect import manifest, store
@@ -70,6 +74,62 @@ def bootstrap() -> None:
             f"{scipy_seconds / seconds:.0f} times faster"
         )
         report(text, scipy_seconds >= 5 * seconds and np.allclose(ours, theirs, atol=0.002))
+
+
+def _everything(responses: pd.DataFrame) -> None:
+    result = analyse(responses)
+    _ = result.intervals, result.comparisons, result.verdicts, result.by_category, str(result)
+
+
+def _large_table(questions: int) -> pd.DataFrame:
+    """The hard case: no two confidences alike, 14 categories, tokens, and 3% of the responses lost."""
+    rng, (condition, question) = np.random.default_rng(0), np.indices((2, questions)).reshape(2, -1)
+    confidence = rng.beta(5, 1.5, 2 * questions)
+    return pd.DataFrame(
+        {
+            "question_id": question.astype(str),
+            "condition": condition,
+            "category": question % 14,
+            "confidence": np.where(rng.random(2 * questions) < 0.03, np.nan, confidence),
+            "correct": rng.random(2 * questions) < confidence - 0.2 + 0.1 * condition,
+            "tokens": rng.integers(100, 900, 2 * questions) * (1 + condition),
+        }
+    )
+
+
+def _fastest(job: Callable[[], object], repeats: int) -> float:
+    return min(timeit.repeat(job, number=1, repeat=repeats))
+
+
+def _peak(responses: pd.DataFrame) -> float:
+    tracemalloc.start()
+    _everything(responses)
+    peak = tracemalloc.get_traced_memory()[1] / 2**20
+    tracemalloc.stop()
+    return peak
+
+
+def analysis() -> None:
+    table, tenfold = _large_table(12_000), _large_table(120_000)
+    wide = table.pivot(index="question_id", columns="condition", values=["confidence", "correct"]).dropna()
+    columns = tuple(wide[name, condition].to_numpy(float) for condition in (0, 1) for name in ("confidence", "correct"))
+
+    def one_interval() -> object:
+        options = {"paired": True, "n_resamples": resampling.RESAMPLES, "batch": 20, "method": "percentile"}
+        return stats.bootstrap(columns, lambda p, y, q, z: ece(q, z) - ece(p, y), **options)
+
+    ours, theirs = _fastest(lambda: _everything(table), 3), _fastest(one_interval, 3)
+    report(f"analyse: {ours:.2f} s, {ours / theirs:.2f} times scipy's {theirs:.2f} s for one interval", ours <= theirs)
+    longer, small, large = _fastest(lambda: _everything(tenfold), 1) / ours, _peak(table), _peak(tenfold)
+    text = f"analyse, ten times the questions: {longer:.1f} times as long, {large:.0f} MB against {small:.0f} MB"
+    report(text, longer <= 12 and large <= 12 * small)
+
+
+def thresholds() -> None:
+    for questions, copies in ((500, 1), (2000, 1), (2000, 3)):
+        broken, found = simulation.promises(np.random.default_rng(1), 1000, questions, copies)
+        text = f"thresholds, {questions} questions x {copies}: found in {found:.1%}, promise broken in {broken:.1%}"
+        report(text, broken <= 0.05)
 
 
 def build() -> None:
@@ -153,9 +213,8 @@ def coverage() -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {
-        bench.__name__: bench for bench in (collection.throughput, collection.memory, bootstrap, build, scale, coverage)
-    }
+    jobs = (collection.throughput, collection.memory, bootstrap, analysis, build, scale, coverage, thresholds)
+    benchmarks = {bench.__name__: bench for bench in jobs}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         raise SystemExit(f"no benchmark {min(unknown)!r}; there are {', '.join(benchmarks)}")
     for name in sys.argv[1:] or benchmarks:

@@ -125,7 +125,7 @@ def _rows(
             if before := previous.get(key.moved(-1)):
                 reading.follow(before, question)
             previous = {key: reading}
-        status = reading.status(question.answer is not None, awaited)
+        status = reading.status(question.answer is not None, awaited, question.is_open)
         if status in ("refused", FAILED, MISSING):
             reading.answer = reading.confidence = reading.judged = None
         yield {
