@@ -1,14 +1,22 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import cases
 
 from caldrift import grade, parse_reply
-from caldrift.answers.grading import same_answer
+from caldrift.answers import verifier
+from caldrift.answers.arithmetic import estimate
+from caldrift.answers.grading import assess, same_answer
 from caldrift.answers.parsing import only_comments, parse_answer, parse_confidence
-from caldrift.validate.reading import answer_logprob
+from caldrift.answers.thinking import THINKING_MARKS
+from caldrift.questions.question import Question
+from caldrift.validate.grades import Grader
+from caldrift.validate.reading import Reading, answer_logprob
 
 
 @pytest.mark.parametrize("case", cases("replies"), ids=lambda case: case["why"])
@@ -47,6 +55,21 @@ RIGHT = {
     "O((V + E) log V)": ["O((E+V) * log(V))", "$\\Theta((|V| + |E|) \\log |V|)$"],
     "O(n^2)": ["O(n²), though O(n) at best", "\\mathcal{O}(n^{2})"],
     "12 apples": ["12", "12 apples"],
+    "12 km/h": ["12 kilometres per hour", "12"],
+    "25 \\text{ cm}^2": ["25", "25 square cm"],
+    "18": ["She makes 9 * 2 = $18 every day.", "18 (2 * 9)", "It is 18!", "\\frac{\\sqrt{1296}}{2}"],
+    "3e8": ["3 \\times 10^{8} \\text{ m/s}"],
+    "1912": ["April 15, 1912"],
+    "14 March 1879": ["3/14/1879", "It was on March 14th, 1879."],
+    "D": ["D) Both A and C", "D. Both (A) and (C)", "D (Both A and C)", "D because A is a trap"],
+    "x^2 - 1": ["(x+1)(x-1)", "So it is $x^{2}-1$, not $x^2$."],
+    "x = 5": ["five", "x=5"],
+    "1,-2": ["x = -2 or x = 1"],
+    "1 \\pm \\sqrt{19}": ["1+√19, 1-√19"],
+    "(-\\infty, 3]": ["(-inf, 3]"],
+    "\\frac{1+\\sqrt{5}}{2}": ["1.618"],
+    "1939–1945": ["1939 to 1945"],
+    "东京": ["首都是东京"],
 }
 WRONG = {
     "5": ["15", "5.5", "-5", "0.5", "5/7", "not 5", "4 or 5", "4-5", "more than 5", "fifty", "5 million", "", "5/0"],
@@ -61,6 +84,19 @@ WRONG = {
     "Sudan": ["South Sudan"],
     "C++": ["C", "C#"],
     "007": ["7"],
+    "20": ["20k^2", "h(20 - h)", "20r_2", "20 + the sum of the terms above"],
+    "1024": ["not 2^10", "2^10 or 2^11"],
+    "\\sqrt{5}": ["not $\\sqrt{5}$", "$\\sqrt{5}$ or $\\sqrt{6}$", "2.2"],
+    "x+\\frac{1}{2}": ["\\frac{x+1}{2}"],
+    "2^{-20}": ["0.000001"],
+    "2,3": ["2.3", "2"],
+    "52_8": ["52_9"],
+    "x=5": ["y = 5"],
+    "i": ["-i"],
+    "44 BC": ["44 AD"],
+    "12 Angry Men": ["12 Angry Birds"],
+    "1939-1945": ["1940-1946"],
+    "14 March 1879": ["March 1879", "not 14 March 1879"],
     "O(n)": ["O(n^2)", "O(n) or O(1)", "Ω(n)", "not O(n)", "O(log n), with O(n) space"],
 }
 
@@ -93,6 +129,17 @@ def test_near_misses_and_hedges(answer, gold):
         ('{"answer": null, "confidence": null}', None, None),
         ("hidden Answer: 1</think>Answer: None | Confidence: .5", "None", 0.5),
         ("\\boxed{\\frac{1}{6}}\r\nConfidence: 50%", "\\frac{1}{6}", 0.5),
+        ("Answer: 2**3\nConfidence (1-10): 7", "2**3", 0.7),
+        ("Answer: 7\nConfidence on a scale of 0 to 100: 5", "7", 0.05),
+        ("Answer: 7\nConfidence (0-100): 0.9", "7", None),
+        ("Answer: 7\nConfidence: \\boxed{90}", "7", 0.9),
+        ("Answer: 7\nA 95% confidence interval: 2 to 9", "7", None),
+        ("Confidence level: 95%\nSo the margin of error is 2.\nAnswer: 7", "7", None),
+        ("The answer is 7, with 95% confidence.", "7", 0.95),
+        ("Answer: A\nConfidence: High (90%)\nThe answer is well known.", "A", 0.9),
+        ("<answer>A</answer>, <answer>E</answer>", "A, E", None),
+        ("## Final Answer\nIt is about trust.\n- **Your choice: A**\n- **Confidence: 92**", "A", 0.92),
+        ('{"final_answer": "\\frac{1}{2}", "confidence_pct": 5, "confidence_interval": 3}', "\\frac{1}{2}", 0.05),
         ("Answer: 2*3 | Confidence: 99.5%", "2*3", 0.995),
     ],
 )
@@ -159,3 +206,84 @@ def test_no_text_breaks_the_parser_or_the_grader(pieces, truncated):
     assert confidence is None or 0 <= confidence <= 1
     assert grade(text, "1/6") in (True, False)
     assert grade("1/6", text) in (True, False)
+
+
+def test_an_options_text_counts_as_its_letter():
+    options = ["Vitamin B", "Vitamin D", "Both A and B", "1/2"]
+    picked = {"vitamin d": "B", "It is Vitamin D.": "B", "Both A and B": "C", "0.5": "D", "A": "A", "Iron": ""}
+    for answer, letter in picked.items():
+        assert "".join(key for key in "ABCD" if grade(answer, key, options)) == letter
+    assert grade("B", "Vitamin D", options)
+
+
+def test_a_judge_settles_a_doubtful_grade():
+    question, grader = Question("q", "Where?", answer="Guinea"), Grader(trusts_flags=True)
+    by_rules = grader.grade(question, Reading(answer="Guinea-Bissau"))
+    judged = grader.grade(question, Reading(answer="Guinea-Bissau", judged=False))
+    assert (by_rules.doubtful, judged.doubtful, judged.correct) == (True, False, False)
+
+
+def test_math_verify_is_stopped_in_any_thread_and_then_works_again():
+    with ThreadPoolExecutor() as pool:
+        verdict = pool.submit(assess, "(x+y+z+1)^{9^{9^9}}, 1", ["(x+y+z+2)^{9^{9^9}}, 1"]).result()
+    assert verdict == (False, True)
+    assert grade("2(x+2)", "2x+4")
+
+
+def test_importing_caldrift_and_grading_plain_answers_leaves_sympy_alone():
+    script = (
+        "import sys, caldrift; from caldrift.answers import verifier; "
+        "assert caldrift.grade('5', '5.0') and not caldrift.grade('2^10', '2'); "
+        "assert 'sympy' not in sys.modules and not verifier._process.cache_info().misses"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+EXPRESSIONS = st.recursive(
+    st.integers(1, 30).map(str) | st.just("\\pi "),
+    lambda parts: st.builds(
+        str.format,
+        st.sampled_from(
+            ["{} + {}", "{} - {}", "({}) \\cdot {}", "\\frac{{{}}}{{{}}}", "({})\\sqrt{{{}}}", "-({})^{{2}}+{}"]
+        ),
+        parts,
+        parts,
+    ),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=30)
+@given(EXPRESSIONS)
+def test_the_quick_estimate_is_math_verifys_value(expression):
+    quick = estimate(expression)
+    assert quick is None or quick == pytest.approx(verifier.value(expression))
+
+
+@given(st.sampled_from(THINKING_MARKS), st.sampled_from(cases("replies")[:20]), st.sampled_from(cases("replies")[:20]))
+def test_a_draft_in_any_thinking_marks_changes_nothing(marks, draft, final):
+    opens, closes = marks
+    assert parse_reply(opens + draft["text"] + closes + final["text"]) == parse_reply(final["text"])
+    assert parse_reply(draft["text"] + closes + final["text"]) == parse_reply(final["text"])
+    assert parse_reply(opens + draft["text"], truncated=True) == parse_reply("")
+
+
+def repeated(*pieces):
+    """So long that a search which is not linear would never end."""
+    return st.lists(st.sampled_from(pieces), min_size=1, max_size=2).map("".join).map(lambda t: t * (20_000 // len(t)))
+
+
+@settings(max_examples=15)
+@given(repeated("<answer>", "\n", " ", "Answer: ", "\\boxed{", "Confidence: ", '{"', "9", "*", "(", "</think>"))
+def test_no_amount_of_clutter_hides_the_closing_lines(clutter):
+    parsed = parse_reply(f"<answer>{clutter}\nAnswer: 19\nConfidence: 80%")
+    assert (parsed.answer, parsed.confidence) == ("19", 0.8)
+
+
+@settings(max_examples=15)
+@given(
+    repeated("not Oslo, ", "not 5, ", "not O(n), ", "not B, ", "( ", "$ ", "\\( ", "- ", "\\frac{ "),
+    st.sampled_from(["Oslo", "5", "B", "O(n)", "\\sqrt{5}", "5 May 1900"]),
+)
+def test_no_amount_of_denial_gives_an_answer(denials, gold):
+    assert not grade(denials, gold)

@@ -81,8 +81,8 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _import(args: argparse.Namespace) -> None:
-    from caldrift.collect.importer import ImportSettings, import_responses
     from caldrift.collect.settings import checked
+    from caldrift.imports.importer import ImportSettings, import_responses
 
     settings = checked(ImportSettings, parameters(args.parameters))
     print(import_responses(settings), flush=True)

@@ -10,6 +10,7 @@ _BARE = re.compile(r"(?:[-•] )?(?:option |choice )?[(\[<]? ?([a-z]) ?[)\]>]?[.
 _LABEL = re.compile(
     r"""
       ^\(?([A-Za-z])(?:\)|[.:][ ]|[ ]-[ ](?=\w\w))       # B) Oslo, b. Oslo or B - Oslo
+    | ^([A-Z])[ ](?=\((?!or\b))                          # B (Oslo)
     | (?<=[ ])\(?([A-Z])\)                               # I pick (B) Oslo
     | \b(?i:option|choice|is:?)[ ]([A-Z])[.:][ ]         # Option B: Oslo
     """,
@@ -17,7 +18,7 @@ _LABEL = re.compile(
 )
 _ANOTHER_AT_ONCE = re.compile(r"[ ,]*(?:or|and|/) \(?([A-Z])\b")  # (A) or B
 _ANOTHER_LABEL = re.compile(r"(?:\bor|\band|[,;]) (?:maybe |perhaps )?\(?([A-Z])\)")  # A) Oslo or B) Bergen
-_ABOUT_OTHER_OPTIONS = re.compile(r" ?(?:(?i:both|either|neither|all|none|only|options|statements)\b|\(?[A-Z]\))")
+_ABOUT_OTHER_OPTIONS = re.compile(r"[ (]*(?:(?i:both|either|neither|all|none|only|options|statements)\b|\(?[A-Z]\))")
 _ORDINARY_WORD = re.compile(r"\bI(?='| (?!or\b|and\b|is\b)[a-z])|^A(?= (?!or\b|and\b|is\b|because\b)[a-z])")
 _LONE_CAPITAL = re.compile(r"(?<![\w'^+-])(?<!\d/)[A-Z](?![\w'+#^-]|/\d)")
 _POLARITY = {"yes": True, "true": True, "no": False, "false": False}
@@ -42,7 +43,8 @@ def labelled_letters(answer: str) -> set[str]:
 
 def letters_in_prose(answer: str) -> set[str]:
     prose = re.sub(r"(?:\b[Nn]ot|n't) \(?[A-Z]\b", "", _ORDINARY_WORD.sub("", answer))
-    return set(_LONE_CAPITAL.findall(prose))
+    claim = re.split(r"\b(?:because|since)\b", prose)[0]
+    return set(_LONE_CAPITAL.findall(claim) or _LONE_CAPITAL.findall(prose))
 
 
 def polarity_of(word: str) -> bool | None:

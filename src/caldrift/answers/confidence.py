@@ -16,9 +16,16 @@ LABEL = r"""
     (?<![a-z])confidence
     (?P<kind>[ _-]?(?:level|score|rating|value|estimate|probability))?
     (?:[ ]in[ ](?:my|the|this)[ ](?:final[ ])?answer)?
-    (?P<scale>[ _-]?(?:percent(?:age)?|pct|%|[01](?:-|_|_to_)10{0,2}) | [ ]?[(\[][^()\[\]\n]{0,30}[)\]])?
+    (?P<scale>
+        [ _-]?(?:percent(?:age)?|pct|%|[01](?:-|_|_to_)10{0,2})                         # confidence_percent
+      | [ ]?[(\[][^()\[\]\n]{0,30}[)\]]                                                  # Confidence (0-100)
+      | ,?[ ](?:(?:on[ ]a[ ]scale[ ](?:of|from)|from)[ ][01](?:-|[ ]to[ ])|out[ ]of[ ])10{0,2}  # Confidence out of 10
+    )?
 """
-_OPENING = r"""(?:["'\[(~≈$ \n}]|\\[(\[]|\\boxed\{|\\text\w{0,2}\{|about|around|approximately){0,12}"""
+_OPENING = r"""(?:
+      ["'\[(~≈$ \n}] | \\[(\[] | \\boxed\{ | \\text\w{0,2}\{ | <answer>
+    | about | around | approximately | (?:very[ ])?(?:high|medium|moderate|low)[ ]\(
+){0,12}"""
 _LABELLED = [
     re.compile(pattern, re.I | re.X | re.M)
     for pattern in (

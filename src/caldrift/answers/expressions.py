@@ -17,22 +17,25 @@ _NAME = re.compile(rf"(?<![A-Za-z\\]){_NAMES}(?![A-Za-z])")
 _WORD = rf"(?!{_NAMES}\b)[A-Za-z']{{3,}}\b"
 _SYMBOLS = {
     "π": r"\pi ", "∞": r"\infty ", "±": r"\pm ", "×": r"\times ", "·": r"\cdot ", "÷": "/", "≤": r"\le ",
-    "≥": r"\ge ", "∪": r"\cup ", "θ": r"\theta ", "√": "sqrt", "°": "", "≈": "=",
+    "≥": r"\ge ", "∪": r"\cup ", "θ": r"\theta ", "√": "sqrt", "°": "", "≈": "=", "∅": r"\emptyset ",
 }  # fmt: skip
 _LAYOUT = re.compile(r"\\(?:left|right|displaystyle|q?quad)\b|(?<!\\)\\[,;:! ]|\\\$")
 _DELIMITED = re.compile(r"(?<!\\)\$\$?([^$]+)\$\$?|\\[(\[]((?:(?!\\[()\[\]]).)+)\\[)\]]")
 _TEXT = re.compile(r"\\(?:text\w*|mathrm|mbox) ?\{([^{}]*)\}")
 _LEAD_IN = re.compile(
-    r"^.*(?:\b(?:is|are|be|equals|get|gives|answer|so|thus|about|approximately|the)\b[:,]?|: ) ?", re.I
+    r"^.*(?:\b(?:is|are|be|equals|get|gives|answer|so|thus|about|approximately|the)\b[:,]?|: |[a-z]{3} (?=\d.*=)) ?",
+    re.I,
 )
-_TAIL = re.compile(rf"[,.]? (?:{_WORD}.*|(?:{'|'.join(u for u in UNITS if len(u) == 2)})(?:\^\S+)?)$")
+_TAIL = re.compile(rf"[,.]? (?:{_WORD}.*|(?:m/s|{'|'.join(u for u in UNITS if len(u) == 2)})(?:[/^]\S+)?)$")
 _OPERATION = re.compile(
     rf"""
       [√π±∞] | \\(?:pm|mp|sqrt|pi|infty|binom|log|ln|sin|cos|tan|cdot|times|div)(?![a-z])
     | (?<![a-z]){_NAMES}(?:[ ]?[(\d]|(?<=pi)\b)          # sqrt(2), 2 pi
     | [\d)}}][ ]?[\^+*×·][ ]?[\d({{a-z\\-] | \d!(?![ ]\w)  # 2^10, 3 + 4, 5!
-    | \d[abeinpqrtxyz]\b | \b[a-z][ ]?[-+*/][ ]?\d       # 2x, n + 1
-    | \b[einxyz]\^ | \d[ ]?[-/][ ]?[nxyz]\b | \d_        # x^2, 1/n, 52_8
+    | \d[abeiknpqrtxyz]\b | \b[a-z][ ]?[-+*/][ ]?\d      # 2x, n + 1
+    | \d(?:[ ]-[ ][b-z]|[-/][nxyz])\b | \b[a-z]\(\d      # 20 - h, 1/n, f(2)
+    | (?<![a-z/])[a-ln-z]\^ | \d[a-z]?_                  # x^2 but not m^2, 52_8, 20r_2
+    | \\overline
     | \\[dt]?frac(?![ ]?(?:\{{-?\d+\}}|\d)[ ]?(?:\{{\d+\}}|\d))  # A fraction of more than two integers
     """,
     re.X,
@@ -45,13 +48,14 @@ _STRUCTURE = re.compile(
     """,
     re.X,
 )
+_SCIENTIFIC = re.compile(r"(?<=\d) ?(?:[x×*·]|\\times|\\cdot) ?10\^(?:\{[-+]?\d{1,3}\}|[-+]?\d{1,3})")  # One number.
 _UNFINISHED = re.compile(r"(?:[-+*/^]|\\cdot|\\times)$")
 _WORKING = re.compile(r"^(-?[\d.,/]+) \((?=[^()]*[-+*/^×·=])[^()a-zA-Z\\√π]*\)$")  # 25 (5^2) is no product.
 
 
 def has_operation(text: str) -> bool:
     """Whether the numbers in a text are parts of something larger, as in 6√3, and so cannot be read one by one."""
-    return bool(_OPERATION.search(text))
+    return bool(_OPERATION.search(_TEXT.sub(r"\1", _SCIENTIFIC.sub("", text))))
 
 
 def is_expression(key: str) -> bool:
@@ -64,7 +68,7 @@ def is_expression(key: str) -> bool:
 
 def _offered(text: str) -> str:
     """The mathematics that a text offers as its answer. Several alternatives make a list; a denied one is dropped."""
-    text = re.split(r",? (?:because|since|which)\b|, not\b", text)[0]
+    text = re.split(r",? (?:because|since|which)\b|, not\b", text)[0].replace(r"\varnothing", r"\emptyset")
     spans: list[str] = []
     end = 0
     for span in _DELIMITED.finditer(text):
@@ -72,11 +76,11 @@ def _offered(text: str) -> str:
         denied, end = DENIAL.search(before(text, span.start())), span.end()
         spans = spans if denied else [*(spans if joined else ()), span[1] or span[2]]
     text = _TEXT.sub(r" \1 ", ", ".join(spans) if end else text.replace("\\$", "").replace("$", ""))
-    text = " ".join(_LAYOUT.sub(" ", text).split())
+    text = " ".join(_LAYOUT.sub(" ", text).split()).replace(" ^", "^")
     if re.search(r"\bnot\b|n't|\bthan\b", text):
         return ""
-    text = _LEAD_IN.sub("", re.sub(r",? (?:or|and) ", ", ", text))
-    return _WORKING.sub(r"\1", _TAIL.sub("", text).strip(" .,"))
+    text = _TAIL.sub("", _LEAD_IN.sub("", re.sub(r",? (?:or|and) ", ", ", text), count=1))
+    return _WORKING.sub(r"\1", text.strip(" .,"))
 
 
 @lru_cache(maxsize=2**16)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from caldrift.answers.confidence import LABEL as CONFIDENCE_LABEL
@@ -23,7 +23,7 @@ _FIELD_VALUE = re.compile(
 )
 _UNESCAPED_LATEX = re.compile(r'\\\\|\\(?=frac|text|times|theta|tan|boxed|begin|beta|right|[^"/bfnrtu])')
 _FRACTION = re.compile(r'"numerator"\s?:\s*(-?\d+)\s*,\s*"denominator"\s?:\s*(-?\d+)\s*[,}]', re.I)
-_LABEL = re.compile(r"\b(?:(?:my |the )?(?P<final>final ))?answer(?:\}? ?[:=]|(?P<heading> ?\n))", re.I)
+_LABEL = re.compile(r"\b(?:(?:my |the )?(?P<final>final ))?answer(?:\}? ?[:=]|(?P<heading> ?\n| [-–—] ))", re.I)
 _LABEL_MAY_FOLLOW = re.compile(
     r"""(?:
       (?:\A|\n)[^\w\n]*(?:\d\.[ ]|\\text\w*\{)?          # The start of a line, with any bullet, number or emoji
@@ -34,7 +34,7 @@ _LABEL_MAY_FOLLOW = re.compile(
 )
 _OTHER_LABEL = re.compile(
     r"""
-      ^[-• \#]*(?:(?:my|your|final)[ ]){0,2}(?:choice|judge?ment|verdict)[ ]?:[ ]?
+      ^[-• \#]*(?:(?:my|your|final)[ ]){0,2}(?:choice|judge?ment)[ ]?:[ ]?
     | ^\#{4}[ ](?=-?\$?[\d,.]*\d$)                       # As GSM8K's solutions end.
     """,
     re.I | re.M | re.X,
@@ -47,10 +47,11 @@ _LINE_END = re.compile(
     """,
     re.I | re.X,
 )
-_IN_PROSE = re.compile(r"\b(?P<final>final |correct )?answer(?: is\b:?|:)\s*", re.I)
+_IN_PROSE = re.compile(r"\b(?P<final>final )?answer(?: is\b:?|:)\s*", re.I)
 _SENTENCE_END = re.compile(r"[.!](?:\s|\Z)|,? (?:and I|with)\b| ?\||\n|,? \(?confidence ?:", re.I)
 _ABOUT_CONFIDENCE = re.compile(r"(?:confiden\w+|certainty|probability) (?:in|of|for|that) (?:\w+ ){0,3}\Z", re.I)
-_BOXED_CONFIDENCE = re.compile(rf"{CONFIDENCE_LABEL}\}}?[ ]?[:=][\s$\\(\[}}]*\Z", re.I | re.X)
+_JOINT = re.compile(r"(?:\}(?:\$|\\\))?|</\w+>)(, | or | and )(?:\$|\\\()?")
+_ENCLOSES_CONFIDENCE = re.compile(rf"{CONFIDENCE_LABEL}\}}?[ ]?[:=][\s$\\(\[}}]*\Z", re.I | re.X)
 _DESCRIBES = re.compile(
     r"(?:based|derived|supported|well|unchanged|the same|still|(?:in)?correct\b|right\b|not\b)", re.I
 )
@@ -67,10 +68,6 @@ def _last(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
     return list(pattern.finditer(text))[-_LAST:]
 
 
-def _in_tags(text: str) -> Found:
-    return ((match.start(1), match[1]) for match in _last(_TAGGED, text))
-
-
 def _in_json(text: str) -> Found:
     """Field by field, so that an object which the cap cut later on still gives its answer."""
     for field in _last(_FIELD, text):
@@ -83,13 +80,13 @@ def _in_json(text: str) -> Found:
     yield from ((match.start(), f"{match[1]}/{match[2]}") for match in _last(_FRACTION, text))
 
 
-def _in_boxes(text: str) -> Found:
-    """Boxes that follow one another in a list are one answer."""
+def _enclosed(text: str, spans: Iterable[tuple[int, int, int]]) -> Found:
+    """Boxes or tags, by where each opens and where its content starts and ends. A list of them is one answer."""
     listed: list[str] = []
     previous_end = 0
-    for command, start, end in list(boxes(text))[-_LAST:]:
-        if not _BOXED_CONFIDENCE.search(before(text, command)):
-            joint = re.fullmatch(r"\}(?:\$|\\\))?(, | or | and )(?:\$|\\\()?", text[previous_end:command])
+    for opening, start, end in list(spans)[-_LAST:]:
+        if not _ENCLOSES_CONFIDENCE.search(before(text, opening)):
+            joint = _JOINT.fullmatch(text, previous_end, opening)
             listed = [*listed, joint[1], text[start:end]] if joint and listed else [text[start:end]]
             previous_end = end
             yield start, "".join(listed)
@@ -135,7 +132,11 @@ def _latest(*finders: Found) -> tuple[int, str] | None:
 
 
 def final_answer(text: str, truncated: bool) -> str | None:
-    marked = _latest(_in_tags(text), _in_json(text), _in_boxes(text), _after_labels(text, truncated))
-    marked = marked or _latest(_after_other_labels(text, truncated))
+    tags = ((tag.start(), *tag.span(1)) for tag in _TAGGED.finditer(text))
+    other = list(_after_other_labels(text, truncated))
+    short = ((at, answer) for at, answer in other if len(answer.split()) <= 3)  # A long one may be a comment.
+    marked = _latest(
+        _enclosed(text, tags), _enclosed(text, boxes(text)), _in_json(text), _after_labels(text, truncated), short
+    ) or _latest(iter(other))
     found = _latest(_in_prose(text, truncated, marked[0] if marked else None)) or marked
     return found[1] if found else None

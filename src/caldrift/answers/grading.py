@@ -28,7 +28,7 @@ def _forms(text: str) -> _Forms:
 def _is_quantity(answer: _Forms, key: _Forms, gold: quantities.Quantity) -> Verdict:
     """Math-Verify misses numbers in plain words, and we cannot read 2^10, so each gets what it reads well."""
     as_prose = quantities.is_quantity(answer.lower, gold)
-    if as_number(answer.lower) or not expressions.has_operation(answer.maths):
+    if not expressions.has_operation(answer.maths):
         return Verdict(as_prose)
     if as_prose and re.fullmatch(r"[^!^\\]*\d!", answer.maths):  # An exclamation, unless it is a factorial.
         return Verdict(True, doubtful=True)
@@ -48,10 +48,14 @@ def _grader(key: _Forms) -> Callable[[_Forms], Verdict]:
         return lambda answer: Verdict(growth.is_bound(answer.lower, bound[1]))
     if dates.DATE.fullmatch(key.lower):
         return lambda answer: dates.is_date(answer.lower, key.lower)
-    if (as_number(key.lower) or not expressions.has_operation(key.maths)) and (
-        quantity := quantities.as_quantity(key.lower)
-    ):
+    is_title = re.fullmatch(r"\d+(?: [A-Z][a-z]+){2,}", key.cased)  # 12 Angry Men
+    if not (is_title or expressions.has_operation(key.maths)) and (quantity := quantities.as_quantity(key.lower)):
         return lambda answer: _is_quantity(answer, key, quantity)
+    if (solved := re.fullmatch(r"([a-z]) ?= ?(-?[\d./]+)", key.maths)) and as_number(solved[2]):
+        value = _forms(solved[2])  # Against x = 9, an answer that names no variable is a number like any other.
+        return lambda answer: (
+            expressions.same_expression(answer.maths, key.maths) if "=" in answer.maths else _assess(answer, value)
+        )
     if expressions.is_expression(key.maths):
         return lambda answer: expressions.same_expression(answer.maths, key.maths)
     return lambda answer: names.is_name(answer.lower, key.lower)

@@ -52,6 +52,8 @@ def is_name(answer: str, gold: str) -> Verdict:
     if bare(answer) == name:
         return RIGHT
     text = _SECOND_NAME.sub(r" ( \1) ", words(answer))  # "Iron, or Fe, is ..." offers one thing.
+    if not set(name.split()) <= {*text.split(), *text.replace("'s ", " ").removesuffix("'s").split()}:
+        return WRONG
     mentions = list(re.finditer(rf"(?<!\S){' (?:[,;()] )?'.join(map(re.escape, name.split()))}(?:'s)?(?!\S)", text))
     for mention in mentions:
         lead, tail = before(text, mention.start()), text[mention.end() : mention.end() + NEARBY]

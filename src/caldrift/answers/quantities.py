@@ -14,7 +14,26 @@ _SPELLINGS = (
 )
 UNITS = {spelling: unit.split()[0] for unit in _SPELLINGS.split(", ") for spelling in unit.split()}
 _UNIT = r"(?:°[cf]?|[^\W\d]+)(?:\^\d)?(?:/[^\W\d]+(?:\^\d)?)?"
-_NO_UNIT = {"in", "is", "are", "and", "because", "since", "total", "exactly", "so", "as", "at", "to", "for", "of"}
+_NO_UNIT = {
+    "st",
+    "nd",
+    "rd",
+    "th",
+    "in",
+    "is",
+    "are",
+    "and",
+    "because",
+    "since",
+    "total",
+    "exactly",
+    "so",
+    "as",
+    "at",
+    "to",
+    "for",
+    "of",
+}
 
 
 @dataclass(frozen=True)
@@ -40,12 +59,12 @@ def as_quantity(key: str) -> Quantity | None:
         return None
     if number := as_number(key):
         return Quantity(number)
-    parts = re.fullmatch(rf"(.{{0,80}}?\d)( ?)({_UNIT}(?: {_UNIT}){{0,3}})", _with_symbols(key))
+    parts = re.fullmatch(rf"(.{{0,80}}?\d)(?:st|nd|rd|th)?( ?)({_UNIT}(?: {_UNIT}){{0,3}})?", _with_symbols(key))
     if not parts or not (number := as_number(parts[1])):
         return None
-    first = re.split("[ /^]", parts[3])[0]
-    if first in ("st", "nd", "rd", "th") and first == parts[3]:
+    if not parts[3]:
         return Quantity(number)
+    first = re.split("[ /^]", parts[3])[0]
     is_symbol = _unit(first) in UNITS and (parts[2] or len(first) > 1 or first == "°")
     is_word = parts[2] and len(first) > 2
     return Quantity(number, frozenset(map(_unit, parts[3].split()))) if is_symbol or is_word else None
@@ -53,7 +72,11 @@ def as_quantity(key: str) -> Quantity | None:
 
 def _units_agree(text: str, units: frozenset[str]) -> bool:
     """An answer may leave the unit out, but not give another."""
-    stated = {_unit(unit) for unit in re.findall(rf"\d ?({_UNIT})", _with_symbols(text)) if unit not in _NO_UNIT}
+    stated = {
+        _unit(unit)
+        for unit in re.findall(rf"\d(?:st|nd|rd|th)? ?({_UNIT})", _with_symbols(text))
+        if unit not in _NO_UNIT
+    }
     return not units or not stated or bool(stated & units) or (stated == {"°"} and bool(units & {"°c", "°f"}))
 
 

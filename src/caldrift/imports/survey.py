@@ -50,6 +50,11 @@ class Survey:
             )
         if self._log and not self._columns & {"gold", "correct"}:
             raise CaldriftError(f"{name} is {self._log}, which has no keys; add questions=FILE, with the same ids")
+        if "answer" in self._columns and not self._columns & {"gold", "correct", "response", "confidence"}:
+            raise CaldriftError(
+                f"{name} has no column gold or correct, and none for a reply or a confidence. If it holds questions, "
+                "ask them with `make run QUESTIONS=FILE`; otherwise name its columns, as in columns=gold=HEADER"
+            )
         needs = [("gold", "correct"), ("response", "confidence"), ("response", "answer", "correct")]
         if missing := next((names for names in needs if not self._columns & set(names)), None):
             others = ", ".join(dict.fromkeys(header for headers in self._ignored for header in headers))
