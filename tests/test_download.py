@@ -1,16 +1,22 @@
 import hashlib
+import os
+import shutil
 import socket
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from shipped import CHECKOUT
 
-from caldrift import CaldriftError, paths
+from caldrift import CaldriftError, compendium, paths
 from caldrift.audit.ledger import ledger, tally
+from caldrift.cli import main
 from caldrift.collect import authors, manifest
+from caldrift.evidence import rebuild
 from caldrift.sources import download
 
+SOURCES = os.environ.get("CALDRIFT_SOURCES")
 CONTENT = {f"results/{n}.csv": f"made-up file {n}\n".encode() * 50 for n in range(12)}
 
 
@@ -132,3 +138,38 @@ def test_a_failed_download_of_the_authors_files_is_said_and_is_no_error(host, mo
     assert host.asked["/data/questions.json"] == 1
     assert not pauses
     assert tally(ledger()).set_index("paper").loc["SACD", "not checkable"] == 128
+
+
+@pytest.fixture
+def untouched():
+    """The committed aggregates and figures are in place, and must still be there afterwards."""
+    folders = {"data/processed/evidence": paths.processed("evidence"), "figures/evidence": paths.figures("evidence")}
+    for name, folder in folders.items():
+        shutil.copytree(CHECKOUT / name, folder)
+    yield
+    for name, folder in folders.items():
+        before, after = ({file.name: file.read_bytes() for file in own.iterdir()} for own in (CHECKOUT / name, folder))
+        assert before == after
+
+
+def test_make_evidence_with_no_network_says_so_and_loses_nothing(offline, untouched, capsys):
+    assert main(["evidence"]) == 1
+    assert "could not download Linwei94/LLM-Calibration-Study (no connection)" in capsys.readouterr().err
+
+
+def test_make_clean_keeps_the_aggregates(untouched):
+    compendium.clean()
+    assert (paths.processed("evidence") / "drift.csv").exists()
+
+
+@pytest.mark.skipif(not SOURCES, reason="CALDRIFT_SOURCES does not name the public responses")
+def test_make_evidence_refuses_one_altered_answer(home, untouched, monkeypatch, capsys):
+    shutil.copytree(CHECKOUT / SOURCES, home / "copies", copy_function=os.symlink)
+    altered = home / "copies" / rebuild.CHAINS.repository / list(rebuild.CHAINS.checksums())[-1]
+    content = altered.read_bytes()
+    altered.parent.chmod(0o700)
+    altered.unlink()
+    altered.write_bytes(content.replace(b'"103"', b'"104"', 1))
+    monkeypatch.setenv("CALDRIFT_SOURCES", "copies")
+    assert main(["evidence"]) == 1
+    assert f"wrong checksum for {altered.relative_to(home / 'copies')}" in capsys.readouterr().err

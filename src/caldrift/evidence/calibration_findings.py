@@ -99,6 +99,7 @@ class Shape(StrEnum):
 
 class Ladder(NamedTuple):
     model: str
+    signal: str
     verdict: Drift
     largest_rise: float
 
@@ -118,7 +119,7 @@ class ShapeFinding:
     @classmethod
     def of(cls, shapes: pd.DataFrame, recorded: pd.DataFrame) -> Self:
         public, apart, ours = (
-            [Ladder(row.model, Drift(row.verdict), row.largest_rise) for row in rows.itertuples()]
+            [Ladder(row.model, row.signal, Drift(row.verdict), row.largest_rise) for row in rows.itertuples()]
             for rows in (shapes[shapes.subset == ALL], shapes[shapes.subset != ALL], recorded)
         )
         found = any(ladder.verdict is Drift.U_SHAPED for ladder in (*public, *apart, *ours))
@@ -129,7 +130,11 @@ class ShapeFinding:
         ours = [ladder for ladder in self.recorded if ladder.verdict is not Drift.UNTESTABLE]
         public, recorded = (sum(one.verdict is Drift.U_SHAPED for one in own) for own in (self.public, ours))
         beside = f" and {count(recorded)} of our own {len(ours)}" if ours else ""
-        return f"appears in {count(public)} of {len(self.public)} public curves with three or more levels{beside}"
+        stated = sum(ladder.signal == Signal.STATED for ladder in self.public)
+        return (
+            f"appears in {count(public)} of {len(self.public)} public curves with three or more levels ({stated} are "
+            f"of stated confidence){beside}"
+        )
 
     @property
     def ruled_out(self) -> str:

@@ -51,8 +51,8 @@ class LockInFinding:
         verdict = Locking.HARDENS if (after.low > before.high).mean() > 0.5 else Locking.FREE
         if (before.low > 0.5).mean() > 0.5:
             verdict = Locking.LOCKED
-        spans = ({fate: Span.of(own) for fate, own in rows.estimate.groupby("fate")} for rows in (early, late))
-        return cls(verdict, len(before), int(ends.questions.max()), *spans)
+        spans = [{fate: Span.of(own) for fate, own in rows.estimate.groupby("fate")} for rows in (early, late)]
+        return cls(verdict, len(before), int(ends.questions.max()), early=spans[0], late=spans[1])
 
     def __str__(self) -> str:
         early, late, beyond = self.early, self.late, "kept beyond other chains"
@@ -131,7 +131,7 @@ class StoppingFinding:
             better=better,
             worse=worse,
             best=Estimate.of(stopping.loc[stopping.estimate.idxmax()]),
-            saved=Span.of(careful.tokens_saved),
+            saved=Span.of(careful.share_saved),
             accuracy_lost=Span.of(-careful.against_finish),
         )
 

@@ -23,13 +23,17 @@ _VERDICTS = {Drift.FALLING: look(0), Drift.RISING: look(1), Drift.NONE: look(2) 
 _TOKEN_TICKS = ([500, 2000, 8000, 24000], ["500", "2,000", "8,000", "24,000"])
 
 
+def _beside(ax: Axes, text: str, edge_and_row: tuple[float, float], points: int, weight: str = "normal") -> None:
+    row = ax.get_yaxis_transform()
+    ax.annotate(text, edge_and_row, (points, 0), row, "offset points", ha="right", va="center", weight=weight)
+
+
 def _in_rows(drift: pd.DataFrame, axes: list[Axes]) -> pd.DataFrame:
     """Gives each model a row `y`, under a heading for its signal."""
     drift = drift.assign(y=drift.index + 1.5 * pd.factorize(drift.signal)[0])
     axes[0].set_yticks(drift.y, drift.model)
     for signal, top in drift.groupby("signal").y.min().items():
-        place = {"xycoords": axes[0].get_yaxis_transform(), "xytext": (-9, 0), "textcoords": "offset points"}
-        axes[0].annotate(_HEADINGS[signal], (0, top - 1), ha="right", va="center", weight="bold", **place)
+        _beside(axes[0], _HEADINGS[signal], (0, top - 1), -9, "bold")
     for ax in axes:
         ax.set_ylim(drift.y.max() + 0.8, -1.8)
         ax.axvline(0, color="black", lw=0.7)
@@ -55,8 +59,8 @@ def forest(drift: pd.DataFrame) -> Figure:
     cells = [(-1, "ECE", "n")]
     cells += [(row.y, f"{row.ece_first:.2f} → {row.ece_last:.2f}", f"{row.questions:,}") for row in drift.itertuples()]
     for y, *texts in cells:
-        for points, text in zip((54, 92), texts, strict=True):
-            ax.annotate(text, (1, y), (points, 0), ax.get_yaxis_transform(), "offset points", ha="right", va="center")
+        for points, text in zip((56, 97), texts, strict=True):
+            _beside(ax, text, (1, y), points)
     ax.set_xlabel("Change in ECE (below 0: better calibrated)")
     ax.legend(loc="upper left", bbox_to_anchor=(0, 0.62), handletextpad=0)
     return figure
@@ -159,8 +163,8 @@ def stopping(results: pd.DataFrame, settings: pd.DataFrame) -> Figure:
     for ax, (model, rows) in zip(axes, groups, strict=True):
         rule = rows.rule.iloc[0]
         for policy, own in rows.groupby("policy"):
-            line = {"color": GREY, "ls": "--"} if policy == FIXED else {"color": COLOURS[0]}
-            ax.plot(own.tokens / 1000, own.accuracy, label=policy, **line)
+            colour, line = (GREY, "--") if policy == FIXED else (COLOURS[0], "-")
+            ax.plot(own.tokens / 1000, own.accuracy, label=policy, color=colour, ls=line)
         for at, row in enumerate(results[(results.model == model) & (results.rule == rule)].itertuples(), 1):
             ax.plot(row.tokens / 1000, row.accuracy, ls="", label=f"tuned to {row.aim}", **look(at))
         ax.set(title=f"{model}\n{rule}", xlabel="Mean tokens, thousands", ylabel="Accuracy")

@@ -53,8 +53,8 @@ class Evidence:
             f"{count(token.more_confident)} of {token.models} models, as CDUR expects: ECE rises in "
             f"{count(len(token.rising))}{rise} and falls in {count(token.falling)}, and in {count(token.auroc[1])} "
             "confidence gets worse at telling right answers from wrong.",
-            f"CDUR's U shape {self.shape.tally}; the public ones rule out {self.shape.ruled_out}, and none of them is "
-            "a Llama model on trap questions.",
+            f"CDUR's U shape {self.shape.tally}; the public ones rule out {self.shape.ruled_out}, and no curve is of "
+            "CDUR's own Llama models.",
             f"Harm can be an illusion of hard questions: in {count(self.chosen.opposite)} of {self.chosen.models} "
             "models, the longest chains are worse calibrated than the shortest, although thinking lowers ECE.",
             f"On contest problems, {self.lock_in.verdict} ({self.lock_in.early['kept']} are kept from {EARLY:,} "

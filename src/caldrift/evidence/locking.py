@@ -31,7 +31,8 @@ def _fates(chains: Chains, tokens: int, until: str) -> list[tuple[object, ...]]:
         "lost": (later != RIGHT, right),
         "kept beyond other chains": ((later == now) - elsewhere, wrong & others.any(axis=2)),
     }
-    left_out, rows = (going & ~wrong & ~right).sum(), []
+    left_out = (going & ~wrong & ~right).sum()
+    rows: list[tuple[object, ...]] = []
     for fate, (happened, among) in shares.items():
         share = ratio_interval((happened * among).sum(axis=1), among.sum(axis=1), np.random.default_rng(0))
         rows.append((tokens, until, fate, among.sum(), left_out, among.any(axis=1).sum(), *share))

@@ -83,7 +83,7 @@ def tables(by_model: dict[str, Chains]) -> tuple[pd.DataFrame, pd.DataFrame]:
             for aim in (KEEP_ACCURACY, HALVE_TOKENS):
                 scored = held_out(ruled, fixed, chains.contests, aim)
                 row = label | {"aim": aim} | scored.mean().to_dict()
-                row["tokens_saved"] = 1 - scored.tokens.sum() / scored.tokens_finish.sum()
+                row["share_saved"] = 1 - scored.tokens.sum() / scored.tokens_finish.sum()
                 cost = mean_interval(scored.accuracy - scored.accuracy_finish)
                 row |= {f"against_finish{end}": cost[end[1:] or "estimate"] for end in ("", "_low", "_high")}
                 family.append(row | mean_interval(scored.accuracy - scored.accuracy_fixed))

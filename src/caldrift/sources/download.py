@@ -1,16 +1,15 @@
 """The one way that public files arrive: from a pinned commit or a folder of copies, and always checksummed."""
 
+import hashlib
 import logging
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import pooch
-import requests
 from tqdm import tqdm
-from urllib3.exceptions import MaxRetryError
 
 from caldrift import paths
 from caldrift.errors import CaldriftError
@@ -59,14 +58,22 @@ def copied(source: Pinned, variable: str, within: str = "") -> Files | None:
     for path, digest in source.checksums().items():
         if not (folder / path).is_file():
             raise CaldriftError(f"{variable} has no file {Path(within, path)}")
-        if pooch.file_hash(str(folder / path)) != digest:
+        if hashlib.sha256((folder / path).read_bytes()).hexdigest() != digest:
             raise source.refusal(path)
         files[path] = folder / path
     return files
 
 
+def _status(fault: Any) -> int:
+    return fault.response.status_code
+
+
 def downloaded(source: Pinned, address: str) -> Files:
     """The verified files in the cache. Only those that are absent or damaged are asked for, so it resumes."""
+    import pooch  # Not above: in a notebook without widgets, importing it prints a warning.
+    import requests
+    from urllib3.exceptions import MaxRetryError
+
     checksums, folder = source.checksums(), paths.root() / ".cache" / "sources" / source.repository
     store = pooch.Pooch(folder, f"{address}/", checksums, retry_if_failed=_RETRIES)
     pooch.get_logger().setLevel(logging.WARNING)  # It would log a line for each file.
@@ -82,7 +89,7 @@ def downloaded(source: Pinned, address: str) -> Files:
                 raise Unreachable("no connection") from None
             raise
         except requests.HTTPError as fault:
-            if (status := fault.response.status_code) < 500 and status not in (408, 429):
+            if (status := _status(fault)) < 500 and status not in (408, 429):
                 raise Unreachable(f"HTTP {status}") from None
             raise
         reached = True
@@ -92,7 +99,7 @@ def downloaded(source: Pinned, address: str) -> Files:
         try:
             return Path(store.fetch(path, downloader=transfer))
         except requests.HTTPError as fault:
-            raise Unreachable(f"HTTP {fault.response.status_code}") from None
+            raise Unreachable(f"HTTP {_status(fault)}") from None
         except requests.RequestException as fault:
             raise Unreachable(type(fault).__name__) from None
         except ValueError:

@@ -31,7 +31,7 @@ def read(files: Files) -> pd.DataFrame:
     rows = pd.concat(tables, names=["folder", "subject", "prompt", "position"]).reset_index()
     rows = rows.sort_values("folder", key=lambda folder: folder.map(list(MODELS).index), kind="stable")
     chosen = rows[_LETTERS].fillna(-np.inf).to_numpy().argmax(axis=1)
-    confidence = rows[_LETTERS].max(axis=1).clip(upper=1)  # Sums over a letter's spellings can round past 1.
+    confidence = rows[_LETTERS].max(axis=1)
     columns = {
         "model": rows.folder.map(MODELS),
         "question_id": rows.subject + "/" + rows.position.astype(str),
