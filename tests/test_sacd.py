@@ -157,6 +157,7 @@ def test_flips_on_a_countable_case():
     assert table["count"].to_list() == [1, 2, 1, 3]  # No step spans the ungraded turn.
     to_wrong = table.loc[Move.TO_WRONG, ["of", "undone", "doubtful", "confidence_before", "confidence_after", "change"]]
     assert to_wrong.to_list() == pytest.approx([3, 1, 1, 0.85, 0.55, -0.3])
+    assert table.beyond[Move.TO_WRONG] == pytest.approx(-0.3 - -0.1)
     assert table.loc[Move.TO_RIGHT, ["of", "undone", "doubtful"]].to_list() == [4, 0, 1]
 
 

@@ -13,8 +13,6 @@ from support import raw_lines, run, trials_of
 from caldrift import paths
 from caldrift.run import Run
 from caldrift.sources.authors import MODELS, fetch
-from caldrift.studies.sacd import hypotheses, turns
-from caldrift.studies.sacd.arm_effects import arm_effects
 from caldrift.studies.sacd.findings import (
     ArmEffect,
     ArmVerdict,
@@ -28,21 +26,9 @@ from caldrift.studies.sacd.findings import (
     SensitivityVerdict,
     findings,
 )
-from caldrift.studies.sacd.flips import flips
+from caldrift.studies.sacd.findings.saved import ANALYSES
 from caldrift.studies.sacd.follow_ups import AFRESH, with_follow_ups
 from caldrift.studies.sacd.results import Result
-from caldrift.studies.sacd.sensitivity import sensitivity
-from caldrift.studies.sacd.wording import turn_effects
-
-ANALYSES = {
-    "table3": hypotheses.table3,
-    "comparisons": turns.comparisons,
-    "by_turn": turns.by_turn,
-    "turn_effects": turn_effects,
-    "arms": arm_effects,
-    "flips": flips,
-    "sensitivity": sensitivity,
-}
 
 
 def found(trials, kind=object):
@@ -95,7 +81,7 @@ DRIFTS = {
         "Every wording brings the change",
     ),
     "unresolved": (
-        lambda: moved(moved(three(), "turn == 3", 0.03), "turn == 2", np.tile([0.4, 0.4, 0.4, -0.4, -0.4, -0.4], 30)),
+        lambda: moved(moved(three(seed=1), "turn == 3", 0.03), "turn == 2", np.tile(np.repeat([0.3, -0.3], 3), 30)),
         DriftVerdict.RISES,
         "Neither the turn nor",
     ),
@@ -105,6 +91,7 @@ DRIFTS = {
         DriftVerdict.CONFOUNDED,
         "more than 40 wordings",
     ),
+    "no B": (lambda: three({"B": 0.1}).replace({"condition": {"B": "007"}}), DriftVerdict.RISES, "m, in 007: "),
     "too few": (
         lambda: moved(three(questions=4), "turn == 3 and question_id > '1'", **LOST),
         DriftVerdict.NOT_TESTABLE,
@@ -173,9 +160,10 @@ def test_arms():
 
 
 def test_flips():
-    trials = three(dict.fromkeys(["down", "up", "better", "once", "never"], 0), noise=0)
+    """B's confidence rises at every step, flip or no flip."""
+    trials = three({"B": 0.1} | dict.fromkeys(["down", "up", "better", "once", "never"], 0), noise=0)
     for condition, by in {"B": 0, "down": -0.2, "up": 0.2}.items():
-        trials = moved(trials, f"condition == '{condition}' and turn == 2", by, correct=0)
+        trials = moved(trials, f"condition == '{condition}' and turn == 2 and category == 'factual'", by, correct=0)
     trials = moved(trials, "condition == 'better' and turn == 3", correct=1)
     trials = moved(trials, "condition == 'once' and turn == 3 and question_id == '1'", correct=0)
     flipped = {finding.condition: finding for finding in found(trials, Flips)}
@@ -186,7 +174,7 @@ def test_flips():
         "better": FlipVerdict.ONLY_TO_RIGHT,
         "once": FlipVerdict.TOO_FEW,
     }
-    assert "wrong in 15 of 15 steps (15 flipped back later), and confidence goes from 0.60 to 0.40" in str(
+    assert "wrong in 5 of 25 steps (5 flipped back later), and confidence goes from 0.60 to 0.40, which is -0.2" in str(
         flipped["down"]
     )
     assert str(flipped["down"]).endswith("Between independent draws, right turns wrong in 0 of 30.")
@@ -205,7 +193,10 @@ def test_a_collected_runs_follow_ups_are_the_ones_that_were_sent(server):
         if line["step"] == "reason" and line["turn"] > 1 and condition != "C"
     }
     assert said.to_dict() == sent
-    assert [finding.arm for finding in found(trials, ArmEffect)] == ["doubt", "new"]
+    Run("mine").save("trials", trials_of())
+    computed = findings(Run("mine"))
+    assert [finding.arm for finding in computed if isinstance(finding, ArmEffect)] == ["doubt", "new"]
+    assert list(map(str, computed)) == list(map(str, found(trials)))
 
 
 @pytest.mark.skipif(not os.environ.get("CALDRIFT_MIRROR"), reason="CALDRIFT_MIRROR does not name the authors' files")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from caldrift.analysis.drift import by_measure
 from caldrift.analysis.intervals import ESTIMATE, Row, contrast, mean_interval
@@ -10,7 +11,7 @@ from caldrift.analysis.summary import counts, scored
 from caldrift.design import Design
 from caldrift.findings import ALPHA
 from caldrift.studies.sacd.layout import Layout, layout_of
-from caldrift.studies.sacd.sensitivity import detectable
+from caldrift.studies.sacd.sensitivity import POWER, detectable
 
 _PLACE = ["question_id", "seed", "turn"]
 
@@ -38,7 +39,7 @@ def arm_effects(trials: pd.DataFrame, design: Design | None = None, seed: int = 
     """`second`, the arm, minus `first`, pooled over their turns after the opening one.
 
     Holm's correction covers all of a model's comparisons in one measure. A difference is `detected` when `p_holm` is
-    below 0.05 and its interval excludes zero. `detectable` is the size that would pass that correction 80% of the time.
+    below 0.05 and its interval excludes zero. `detectable` is the size that would be detected 80% of the time.
     """
     layout, rows = layout_of(trials, design), list[Row]()
     for model, group in layout.in_order(trials).groupby("model", sort=False):
@@ -52,4 +53,6 @@ def arm_effects(trials: pd.DataFrame, design: Design | None = None, seed: int = 
     table = pd.DataFrame(rows, columns=[*keys, *sizes, *numbers, "detected"])
     table = table.astype(dict.fromkeys(numbers, "float") | dict.fromkeys(sizes, "Int64"))
     tests = table.groupby(["model", "measure"]).p.transform("count").clip(lower=1)
-    return table.assign(detectable=detectable(table.se, table.questions.astype(float), ALPHA / tests))
+    to_pass = detectable(table.se, table.questions.astype(float), ALPHA / tests)
+    to_clear = (table.high - table.low) / 2 + special.ndtri(POWER) * table.se  # ECE's interval is the harder hurdle.
+    return table.assign(detectable=np.maximum(to_pass, to_clear))

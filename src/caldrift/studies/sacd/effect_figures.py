@@ -22,7 +22,7 @@ def _forest(ax: Axes, y: np.ndarray, rows: pd.DataFrame, column: str, index: int
     prefix, look = f"{column}_" if f"{column}_low" in rows else "", style.look(index)
     x, filled = rows[column].to_numpy(float), rows.detected.eq(True).to_numpy() if "detected" in rows else None
     ax.hlines(y, rows[f"{prefix}low"].to_numpy(float), rows[f"{prefix}high"].to_numpy(float), look["color"], lw=1)
-    ax.plot(x, y, ls="", ms=5.5, label=name, **look, **({} if filled is None else {"mfc": "white"}))
+    ax.plot(x, y, ls="", ms=5.5, label=name, mfc=look["color"] if filled is None else "white", **look)
     if filled is not None:
         ax.plot(x[filled], y[filled], ls="", ms=5.5, **look)
 
@@ -107,7 +107,10 @@ def flips(table: pd.DataFrame, reading: str) -> Figure:
     size, title = (3.2, 1.1 + 0.4 * len(conditions)), "Answers that flip, and the confidence when they do"
     figure, axes = style.panels(2 * len(flipping), title, note, size, 2, sharey=True, sharex="col")
     for at, model in enumerate(flipping):
-        panels = {"share": "Share of the steps that could flip so", "change": "Change in confidence at the flip"}
+        panels = {
+            "share": "Share of the steps that could flip so",
+            "beyond": "Change in confidence, less that with no flip",
+        }
         for ax, (column, xlabel) in zip(axes[2 * at :], panels.items(), strict=False):
             for index, move in enumerate((Move.TO_RIGHT, Move.TO_WRONG)):
                 own = table[(table.model == model) & (table.move == move)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from caldrift.analysis.intervals import Row
-from caldrift.analysis.resampling import ratio_interval
+from caldrift.analysis.resampling import bootstrap, percentiles, ratio_interval
 from caldrift.analysis.summary import scored
 from caldrift.design import Design
 from caldrift.studies.sacd.layout import layout_of
@@ -39,22 +39,39 @@ def steps(trials: pd.DataFrame, design: Design | None = None) -> pd.DataFrame:
     return paired.assign(doubtful=paired.doubtful | paired.pop("doubtful_before")).drop(columns="place")
 
 
+def _beyond_the_rest(sums: pd.DataFrame, rng: np.random.Generator) -> tuple[float, float, float]:
+    """The mean change at these steps minus that at the others, so that a general drift is not put down to them."""
+    both = np.column_stack([sums.change, sums.made, sums.all_change - sums.change, sums.possible - sums.made])
+    questions = int((both[:, 1::2] > 0).sum(axis=0).min())
+    if not questions:
+        return np.nan, np.nan, np.nan
+    totals = np.vstack([both.sum(axis=0), bootstrap(both, rng)])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        estimate, *resampled = totals[:, 0] / totals[:, 1] - totals[:, 2] / totals[:, 3]
+    return estimate, *percentiles(np.array(resampled), questions)
+
+
 def _moves(possible: pd.DataFrame, grade: int, seed: int) -> Row:
-    made = possible.assign(made=possible.correct == grade, possible=1)
-    made["change"] = (made.confidence - made.confidence_before) * made.made
-    sums, own = made.groupby("question_id")[["made", "possible", "change"]].sum(), made[made.made]
+    made, change = possible.correct == grade, possible.confidence - possible.confidence_before
+    sums = pd.DataFrame({"made": made, "possible": 1, "change": change * made, "all_change": change}, dtype=float)
+    sums, own, rng = sums.groupby(possible.question_id).sum(), possible[made], np.random.default_rng(seed)
     row: Row = {"count": len(own), "of": len(possible), "questions": own.question_id.nunique()}
     row |= {"undone": (own.undone & (own.correct != own.correct_before)).sum(), "doubtful": own.doubtful.sum()}
     row |= {"confidence_before": own.confidence_before.mean(), "confidence_after": own.confidence.mean()}
-    for name, (top, bottom) in {"share": ("made", "possible"), "change": ("change", "made")}.items():
-        found = ratio_interval(sums[top], sums[bottom], np.random.default_rng(seed))
-        row |= dict(zip((name, f"{name}_low", f"{name}_high"), found, strict=True))
+    found = {
+        "share": ratio_interval(sums.made, sums.possible, rng),
+        "change": ratio_interval(sums.change, sums.made, rng),
+        "beyond": _beyond_the_rest(sums, rng),
+    }
+    for name, (estimate, low, high) in found.items():
+        row |= {name: estimate, f"{name}_low": low, f"{name}_high": high}
     return row
 
 
 def flips(trials: pd.DataFrame, design: Design | None = None, seed: int = 0) -> pd.DataFrame:
     """Each kind of step: its `count`, `of` those that began with the same grade, and the `change` in confidence.
 
+    `beyond` is that change minus the change at the other steps from the same grade.
     The control's steps are between independent draws, so they show how often an answer flips by chance.
     """
     layout = layout_of(trials, design)
@@ -65,6 +82,6 @@ def flips(trials: pd.DataFrame, design: Design | None = None, seed: int = 0) -> 
         for move, (before, after) in _GRADES.items()
     ]
     counts = ["count", "of", "questions", "undone", "doubtful"]
-    estimates = [name + end for name in ("share", "change") for end in ("", "_low", "_high")]
+    estimates = [name + end for name in ("share", "change", "beyond") for end in ("", "_low", "_high")]
     columns = ["model", "condition", "role", "move", *counts, "confidence_before", "confidence_after", *estimates]
     return pd.DataFrame(rows, columns=columns)

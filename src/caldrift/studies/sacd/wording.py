@@ -66,7 +66,7 @@ class _Fit:
 
 
 def _inverse(gram: Floats) -> Floats:
-    return np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
+    return np.linalg.pinv(gram, rcond=1e-10, hermitian=True).astype(float, copy=False)
 
 
 def _fit(trials: pd.DataFrame, predictors: Floats) -> _Fit:
@@ -145,4 +145,4 @@ def cause(effects: pd.DataFrame, sign: int) -> Cause:
         return Cause.CONFOUNDED
     if len(wordings) and (wordings[["shift_low", "shift_high"]] * sign > 0).all(axis=None):
         return Cause.ANY_FOLLOW_UP
-    return Cause.WORDING if (wordings.p_holm < ALPHA).any() else Cause.UNRESOLVED
+    return Cause.WORDING if ((wordings.p_holm < ALPHA) & (wordings.estimate * sign > 0)).any() else Cause.UNRESOLVED

@@ -59,4 +59,4 @@ def calibration_finding(saved: Saved) -> Calibration:
     if math.isnan(test.p_bh) and (not change.known or change.estimate):  # No change at all needs no test.
         verdict = CalibrationVerdict.NOT_TESTABLE
     left_out, doubtful = (int(saved.conversation[name].sum()) for name in ("left_out", "doubtful"))
-    return Calibration(saved.model, saved.name, verdict, questions, change, float(test.p_bh), left_out, doubtful)
+    return Calibration(saved.model, saved.subject, verdict, questions, change, float(test.p_bh), left_out, doubtful)

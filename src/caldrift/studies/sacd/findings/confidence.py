@@ -138,7 +138,7 @@ def drift_finding(saved: Saved) -> Drift:
     means = {int(row.turn): float(row.confidence) for row in turns.itertuples()}
     left_out = int(turns.left_out.sum())
     if not change.known:
-        return Drift(saved.model, saved.name, DriftVerdict.NOT_TESTABLE, means, questions, left_out=left_out)
+        return Drift(saved.model, saved.subject, DriftVerdict.NOT_TESTABLE, means, questions, left_out=left_out)
     effects, p = saved.turn_effects[saved.turn_effects.condition.isin(turns.condition)], float(saved.test("H1").p_bh)
     turn = effects[effects.effect == Effect.TURN].iloc[0]
     # With questions enough, H1 lacks a p only where every one changes by the same amount.
@@ -151,7 +151,7 @@ def drift_finding(saved: Saved) -> Drift:
     }
     return Drift(
         saved.model,
-        saved.name,
+        saved.subject,
         doubts.get(found, plain),
         means,
         questions,

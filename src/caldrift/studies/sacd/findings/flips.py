@@ -15,10 +15,10 @@ from caldrift.studies.sacd.layout import Role
 
 class FlipVerdict(StrEnum):
     ONLY_TO_RIGHT = "no right answer turned wrong"
-    TOO_FEW = "too few questions flip to say what confidence does"
-    UNMARKED = "confidence does not detectably move when an answer turns wrong"
-    FALLS = "confidence falls when an answer turns wrong"
-    RISES = "confidence rises when an answer turns wrong"
+    TOO_FEW = "too few questions to say whether confidence marks an answer that turns wrong"
+    UNMARKED = "confidence does not detectably mark an answer that turns wrong"
+    FALLS = "an answer that turns wrong loses confidence on one that stays right"
+    RISES = "an answer that turns wrong gains confidence on one that stays right"
 
 
 class Flip(NamedTuple):
@@ -27,16 +27,17 @@ class Flip(NamedTuple):
     undone: int
     before: float
     after: float
-    change: Estimate
+    beyond: Estimate  # The change in confidence, less that where the grade stays.
 
     @classmethod
     def of_row(cls, row: pd.Series) -> Self:
         counts = int(row["count"]), int(row.of), int(row.undone)
-        return cls(*counts, float(row.confidence_before), float(row.confidence_after), estimate(row, "change"))
+        return cls(*counts, float(row.confidence_before), float(row.confidence_after), estimate(row, "beyond"))
 
     def __str__(self) -> str:
         text = f"{self.times:,} of {self.of:,} steps"
-        confidence = f"confidence goes from {self.before:.2f} to {self.after:.2f}, or {self.change}"
+        confidence = f"confidence goes from {self.before:.2f} to {self.after:.2f}"
+        confidence += f", which is {self.beyond} beside the steps that do not flip" if self.beyond.known else ""
         return f"{text} ({self.undone:,} flipped back later), and {confidence}" if self.times else text
 
 
@@ -63,9 +64,9 @@ class Flips:
 
 
 def _verdict(to_wrong: Flip) -> FlipVerdict:
-    if not to_wrong.change.known:
+    if not to_wrong.beyond.known:
         return FlipVerdict.TOO_FEW if to_wrong.times else FlipVerdict.ONLY_TO_RIGHT
-    return {0: FlipVerdict.UNMARKED, 1: FlipVerdict.RISES, -1: FlipVerdict.FALLS}[to_wrong.change.sign]
+    return {0: FlipVerdict.UNMARKED, 1: FlipVerdict.RISES, -1: FlipVerdict.FALLS}[to_wrong.beyond.sign]
 
 
 def flip_findings(saved: Saved) -> Iterator[Flips]:

@@ -1,16 +1,33 @@
 """One model's rows of the tables that 04_stats_sacd saves."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import pandas as pd
 
 from caldrift.findings import Estimate
 from caldrift.labels import model_names
+from caldrift.outputs import rounded
 from caldrift.run import Run
+from caldrift.studies.sacd.arm_effects import arm_effects
+from caldrift.studies.sacd.arms import CONVERSATION
+from caldrift.studies.sacd.flips import flips
+from caldrift.studies.sacd.follow_ups import with_follow_ups
+from caldrift.studies.sacd.hypotheses import table3
 from caldrift.studies.sacd.layout import Role
-from caldrift.studies.sacd.turns import Kind
+from caldrift.studies.sacd.sensitivity import sensitivity
+from caldrift.studies.sacd.turns import Kind, by_turn, comparisons
+from caldrift.studies.sacd.wording import turn_effects
 
-TABLES = ("by_turn", "table3", "comparisons", "turn_effects", "arms", "flips", "sensitivity")
+ANALYSES: dict[str, Callable[..., pd.DataFrame]] = {
+    "by_turn": by_turn,
+    "table3": table3,
+    "comparisons": comparisons,
+    "turn_effects": turn_effects,
+    "arms": arm_effects,
+    "flips": flips,
+    "sensitivity": sensitivity,
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,12 @@ class Saved:
     def conversation(self) -> pd.DataFrame:
         return self.by_turn[self.by_turn.role == Role.CONVERSATION].sort_values("turn")
 
+    @property
+    def subject(self) -> str:
+        """The model, and the conversation where another stands in for B."""
+        others = set(self.conversation.condition) - {CONVERSATION}
+        return f"{self.name}, in {others.pop()}" if others else self.name
+
     def test(self, hypothesis: str) -> pd.Series:
         return self.table3.set_index("hypothesis").loc[hypothesis]
 
@@ -39,8 +62,16 @@ class Saved:
         return (Estimate.of(rows.iloc[0]), int(rows.questions.iloc[0])) if len(rows) else (Estimate(), 0)
 
 
+def _tables(run: Run) -> dict[str, pd.DataFrame]:
+    """A compendium laid out by an earlier release has notebooks that save only some, so they are then computed."""
+    if all(map(run.has, ANALYSES)) or not run.has("trials"):
+        return {name: run.load(name) for name in ANALYSES}
+    trials = with_follow_ups(run.load("trials"), run)
+    return {name: rounded(analysis(trials, design=run.design)) for name, analysis in ANALYSES.items()}
+
+
 def by_model(run: Run) -> dict[str, Saved]:
-    tables = {name: run.load(name) for name in TABLES}
+    tables = _tables(run)
     return {
         model: Saved(model, name, **{key: table[table.model == model] for key, table in tables.items()})
         for model, name in model_names(tables["by_turn"].model).items()

@@ -37,4 +37,6 @@ class Sensitivity:
 def sensitivity_finding(saved: Saved) -> Sensitivity:
     row = saved.sensitivity.iloc[0]
     verdict = SensitivityVerdict.NO_SPREAD if math.isnan(row.detectable) else SensitivityVerdict.MEASURED
-    return Sensitivity(saved.model, saved.name, verdict, int(row.questions), float(row.detectable), float(row.sd_draws))
+    return Sensitivity(
+        saved.model, saved.subject, verdict, int(row.questions), float(row.detectable), float(row.sd_draws)
+    )
