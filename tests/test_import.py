@@ -45,7 +45,7 @@ def test_parsed_values_stay_text_through_the_saved_table(home):
 
 def test_a_file_as_a_spreadsheet_saves_it(home):
     messy = (
-        "\ufeffResults;;;;\n\nQuestion ID;Key;ANSWER;Sure?;Condition\na;007;007;90,0;off\n;;;;\nb;None;None;NA;off\n"
+        "\ufeffResults;;;;\n\nQuestion ID;Key;ANSWER;Sure?;Condition\na;007;007;９０,０;off\n;;;;\nb;None;None;NA;off\n"
         "c;1/2;=2+2;100%;OFF\nd;1/2;;50;off\n"
     )
     found = imported(home, messy, run="messy", columns="gold=Key,confidence=Sure?", confidence_scale=100)

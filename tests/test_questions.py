@@ -10,6 +10,8 @@ import pytest
 from brute_force import SOLVERS, syllogism
 from hypothesis import given
 from hypothesis import strategies as st
+from scripted import schema_of
+from support import run, trials_of
 
 from caldrift import CaldriftError, grade
 from caldrift.questions.files import read_question_file, read_questions
@@ -218,3 +220,18 @@ def test_notes_name_what_was_ignored_repeated_or_too_long(home):
     repeated, ignored, long = read_question_file(home / "q.csv").notes
     assert (repeated[:13], ignored) == ("1 rows repeat", "Columns that were ignored: source.")
     assert "1 of 2 keys are paragraphs" in long
+
+
+@pytest.mark.parametrize(
+    ("record", "shown", "right"),
+    [({"choices": CITIES, "answer": 1}, "B) Oslo", "B"), ({"answer": "2 + 2 = <<2+2=4>>4\n#### 4"}, "Which?", 4)],
+    ids=["MMLU", "GSM8K"],
+)
+def test_a_server_that_is_always_right_scores_full_marks(home, server, record, shown, right):
+    (home / "q.jsonl").write_text(lines({"question": "Which?"} | record))
+    server.script = lambda body: (
+        json.dumps({"answer": right}) if "answer" in (schema_of(body) or {}).get("properties", ()) else None
+    )
+    run(server, questions="q.jsonl", n_questions=1)
+    assert trials_of().correct.to_list() == [1] * 4
+    assert shown in json.dumps(server.seen[-1].body)

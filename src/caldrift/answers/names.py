@@ -3,7 +3,7 @@
 import re
 
 from caldrift.answers.text import DENIAL, NEARBY, before
-from caldrift.answers.verdict import RIGHT, WRONG, Verdict
+from caldrift.answers.verdict import WRONG, Verdict
 
 _WORD = re.compile(
     r"""
@@ -49,8 +49,8 @@ def is_name(answer: str, gold: str) -> Verdict:
     name = bare(gold)
     if not name:
         return WRONG
-    if bare(answer) == name:
-        return RIGHT
+    if (whole := bare(answer)) in (name, f"not {name}"):
+        return Verdict(whole == name)
     text = _SECOND_NAME.sub(r" ( \1) ", words(answer))  # "Iron, or Fe, is ..." offers one thing.
     if not set(name.split()) <= {*text.split(), *text.replace("'s ", " ").removesuffix("'s").split()}:
         return WRONG

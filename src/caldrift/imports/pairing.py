@@ -1,10 +1,13 @@
 """Which question a row answers. That is what pairs it with rows of other conditions and other files."""
 
+import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from caldrift.answers.choices import LETTERS, bare_letter
+from caldrift.answers.text import regular
 from caldrift.imports.settings import ImportSettings
 from caldrift.questions.files import category_of, id_of, read_question_file
 from caldrift.questions.keys import answer_type_of, are_integers, keys_of, notes_on_keys
@@ -16,12 +19,13 @@ _NO_CATEGORY = category_of("")
 
 def _spaced(text: str) -> str:
     """With no-break spaces, line ends and the like as plain spaces."""
-    return " ".join(text.replace("\u200b", "").split())
+    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
 
 
 def _key(question: Question) -> str:
-    key = _spaced(question.answer or "")
-    return "" if is_missing(key) else key.lstrip("0") or key[:1] if key.isdigit() else key
+    if is_missing(question.answer or ""):
+        return ""
+    return re.sub(r"^0+(?=\d+$)", "", regular(question.answer or "").casefold())
 
 
 def _stated(row: Row, name: str) -> Question:

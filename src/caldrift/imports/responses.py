@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 from caldrift.client.chat import Json
 from caldrift.collect.store import IMPORTED
@@ -33,14 +34,14 @@ def _number(row: Row, column: str) -> float | None:
 def _whole(row: Row, column: str) -> int | None:
     if _is_absent(cell := row.get(column)):
         return None
-    if not (digits := re.fullmatch(r"\+?(\d{1,15})(?:[.,]0*)?", row.decimal(column))):
+    if not (digits := re.fullmatch(r"\+?(\d{1,15})(?:[.,]0{0,2})?", "".join(row.decimal(column).split()))):
         raise row.error(f"{column} {cell!r} is not a whole number")
     return int(digits[1])
 
 
 def bare_confidence(row: Row) -> float | None:
     """The confidence, where it is a number with no scale of its own."""
-    cell = row.get("confidence")
+    cell = unicodedata.normalize("NFKC", row.get("confidence"))
     is_bare = re.fullmatch(r"[+-]?(?:\d+(?:[.,]\d+)?|[.,]\d+)(?:[eE][+-]?\d+)?", cell)
     return float(cell.replace(",", ".")) if is_bare else None
 

@@ -45,7 +45,7 @@ class Survey:
             raise CaldriftError(f"{name} has a header but no rows")
         if self._log and replies and not self._counts["confident"]:
             raise CaldriftError(
-                f"{name} is {self._log}, but it states no confidence in any of its {replies:,} replies, so there is no "
+                f"{name} is {self._log}, but it states no confidence in any reply, so there is no "
                 "calibration to measure; ask for one in the prompt, or name its field as in columns=confidence=PATH"
             )
         if self._log and not self._columns & {"gold", "correct"}:

@@ -88,9 +88,9 @@ def read_options(rows: Sequence[Row]) -> tuple[dict[int, Offered], list[str]]:
     found = {}
     for at, index in pointed[best].items():
         if index is None or not offered[at][index]:
-            key, options = rows[at].get("answer")[:60], "|".join(offered[at])[:200]
+            key, listed = rows[at].get("answer")[:60], "|".join(offered[at])[:200]
             expected = best if fitting[best] else "a letter, an index from 0 or an option's text"
-            raise rows[at].error(f"the answer {key!r} is not among the choices {options!r}; expected {expected}")
+            raise rows[at].error(f"the answer {key!r} is not among the choices {listed!r}; expected {expected}")
         found[at] = Offered(offered[at], LETTERS[index])
     return found, [
         f"{len(found):,} questions are sent with their options, lettered from A. Each key was read as {best}."
