@@ -1,5 +1,5 @@
 # The shipped recording of the experiments that SACD's section 6.4 proposes. See docs/conversations.md.
-# For your own model: make run PARAMS=params/sacd-arms.yml MODEL=... BASE_URL= RUN=mine REPLY_TOKENS=1024
+# For your own model, copy it and change model, base_url, run and reply_tokens.
 study: sacd
 run: sacd-arms
 model: compatible/SmolLM2-1.7B-Instruct

@@ -173,6 +173,7 @@ def test_flips():
         "up": FlipVerdict.RISES,
         "better": FlipVerdict.ONLY_TO_RIGHT,
         "once": FlipVerdict.TOO_FEW,
+        "never": FlipVerdict.NONE,
     }
     assert "wrong in 5 of 25 steps (5 flipped back later), and confidence goes from 0.60 to 0.40, which is -0.2" in str(
         flipped["down"]

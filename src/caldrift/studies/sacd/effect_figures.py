@@ -108,7 +108,7 @@ def flips(table: pd.DataFrame, reading: str) -> Figure:
     figure, axes = style.panels(2 * len(flipping), title, note, size, 2, sharey=True, sharex="col")
     for at, model in enumerate(flipping):
         panels = {
-            "share": "Share of the steps that could flip so",
+            "share": "Share of the right, or of the wrong, that flip",
             "beyond": "Change in confidence, less that with no flip",
         }
         for ax, (column, xlabel) in zip(axes[2 * at :], panels.items(), strict=False):

@@ -114,7 +114,8 @@ def by_turn(trials: pd.DataFrame, design: Design | None = None, seed: int = 0) -
             row |= counts(own)
             row |= {"questions": own.question_id[own.confidence.notna()].nunique(), "confidence": own.confidence.mean()}
             for name, earlier in {"change": turns[0], "step": turns[at - 1]}.items() if at else ():
-                found = mean_interval(change_between(group, group.turn == earlier, group.turn == turn), seed)
+                change = change_between(group, group.turn == earlier, group.turn == turn)
+                found = mean_interval(change.sort_index(level="question_id"), seed)
                 row |= {name: found["estimate"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
             rows.append(row)
     changes = [name + end for name in ("change", "step") for end in ("", "_low", "_high")]

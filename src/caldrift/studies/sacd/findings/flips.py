@@ -14,6 +14,7 @@ from caldrift.studies.sacd.layout import Role
 
 
 class FlipVerdict(StrEnum):
+    NONE = "no answer flips"
     ONLY_TO_RIGHT = "no right answer turned wrong"
     TOO_FEW = "too few questions to say whether confidence marks an answer that turns wrong"
     UNMARKED = "confidence does not detectably mark an answer that turns wrong"
@@ -63,19 +64,22 @@ class Flips:
         )
 
 
-def _verdict(to_wrong: Flip) -> FlipVerdict:
+def _verdict(to_wrong: Flip, to_right: Flip) -> FlipVerdict:
+    if not to_wrong.times:
+        return FlipVerdict.ONLY_TO_RIGHT if to_right.times else FlipVerdict.NONE
     if not to_wrong.beyond.known:
-        return FlipVerdict.TOO_FEW if to_wrong.times else FlipVerdict.ONLY_TO_RIGHT
+        return FlipVerdict.TOO_FEW
     return {0: FlipVerdict.UNMARKED, 1: FlipVerdict.RISES, -1: FlipVerdict.FALLS}[to_wrong.beyond.sign]
 
 
 def flip_findings(saved: Saved) -> Iterator[Flips]:
-    """One for each conversation in which an answer flips."""
+    """One for each conversation with graded steps, unless no answer flips in any condition."""
     table = saved.flips[saved.flips.move.isin([Move.TO_WRONG, Move.TO_RIGHT])]
     control = table[(table.role == Role.CONTROL) & (table.move == Move.TO_WRONG) & (table.of > 0)]
     by_chance = Flip.of_row(control.iloc[0]) if len(control) else None
+    if not table["count"].any():
+        return
     for condition, rows in table[table.role != Role.CONTROL].groupby("condition", sort=False):
         to_wrong, to_right = (Flip.of_row(rows.set_index("move").loc[move]) for move in (Move.TO_WRONG, Move.TO_RIGHT))
-        if to_wrong.times or to_right.times:
-            doubtful = int(rows.doubtful.sum())
-            yield Flips(saved.model, saved.name, condition, _verdict(to_wrong), to_wrong, to_right, by_chance, doubtful)
+        verdict, doubtful = _verdict(to_wrong, to_right), int(rows.doubtful.sum())
+        yield Flips(saved.model, saved.name, condition, verdict, to_wrong, to_right, by_chance, doubtful)
