@@ -4,15 +4,21 @@ import asyncio
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import median
+from typing import Any
 
+import httpx
+
+from caldrift.client.chat import Json
 from caldrift.collect import store
 from caldrift.collect.collector import collect
 from caldrift.collect.settings import Settings
 
 CHECKOUT = Path(__file__).parents[1]
+CONNECTIONS = 64
 
 
 @contextmanager
@@ -22,18 +28,42 @@ def server(latency: float) -> Iterator[str]:
         yield process.stdout.readline().strip()
 
 
-def throughput() -> Iterator[tuple[str, bool]]:
-    with server(0.2) as url:
-        settings = Settings(
-            model="compatible/toy", base_url=url, run="speed", n_questions=455, seeds=[1], concurrency=64
-        )
-        start = time.perf_counter()
-        asyncio.run(collect(settings))
-        whole = time.perf_counter() - start
-    calls = [r for path in store.call_files("speed") for _, r, _ in store.read_calls(path) if r["question_id"]]
-    seconds = max(call["started"] + call["seconds"] for call in calls) - min(call["started"] for call in calls)
-    share, overall = (len(calls) / span / (64 / 0.2) for span in (seconds, whole))
-    yield (f"collection: {len(calls):,} calls at {share:.1%} of the limit ({overall:.1%} with set-up)", share >= 0.9)
+async def _bare_loop(url: str, bodies: Sequence[Json]) -> None:
+    """What anyone would write. A client for each worker, because one shared pool is much slower."""
+    todo, context = iter(bodies), httpx.create_ssl_context()
+
+    async def work() -> None:
+        async with httpx.AsyncClient(verify=context, trust_env=False, timeout=60) as client:
+            for body in todo:
+                (await client.post(f"{url}/chat/completions", json=body)).raise_for_status().json()
+
+    await asyncio.gather(*(work() for _ in range(CONNECTIONS)))
+
+
+def _timed(job: Coroutine[Any, Any, object]) -> tuple[float, float]:
+    """Seconds on the clock, and of this process's CPU."""
+    clock, cpu = time.perf_counter(), time.process_time()
+    asyncio.run(job)
+    return time.perf_counter() - clock, time.process_time() - cpu
+
+
+def throughput(n_questions: int = 455, rounds: int = 5) -> Iterator[tuple[str, bool]]:
+    """A whole collection against a bare loop that posts the same bodies, in turns. The client is the limit."""
+    by_clock, by_cpu, rates = [], [], []
+    with server(0.005) as url:
+        for seed in range(1, rounds + 1):  # A new seed misses the cache.
+            given = {"base_url": url, "run": f"speed{seed}", "n_questions": n_questions, "seeds": [seed]}
+            ours = _timed(collect(Settings(model="compatible/toy", concurrency=CONNECTIONS, **given)))
+            bodies = [r["request"] for path in store.call_files(f"speed{seed}") for _, r, _ in store.read_calls(path)]
+            bare = _timed(_bare_loop(url, bodies))
+            by_clock.append(bare[0] / ours[0])
+            by_cpu.append(bare[1] / ours[1])
+            rates.append(len(bodies) / ours[0])
+    text = (
+        f"collection: {len(bodies):,} calls at {median(rates):,.0f} a second, {median(by_clock):.2f} of a bare "
+        f"httpx loop ({min(by_clock):.2f} to {max(by_clock):.2f} in {rounds} rounds; {median(by_cpu):.2f} by CPU time)"
+    )
+    yield text, median(by_clock) >= 0.9
 
 
 def memory() -> Iterator[tuple[str, bool]]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 FAULTS = ("429", "500", "inside 200", "timeout", "dropped", "broken json")
+CHECKS = 3  # The calls of the first check, for a model that does not think.
 
 
 @dataclass
@@ -32,6 +33,57 @@ def schema_of(body):
         or body.get("output_config", {}).get("format", {}).get("schema")
         or body.get("generationConfig", {}).get("responseJsonSchema")
     )
+
+
+def cap_of(body):
+    config = body.get("generationConfig", body)
+    return next(config[f] for f in ("max_tokens", "max_completion_tokens", "maxOutputTokens") if f in config)
+
+
+def is_check(body):
+    return any(phrase in str(body) for phrase in ("2 + 2", "Repeat this exactly"))
+
+
+def completion(text, usage=None, cut=False, **message):
+    choice = {"message": {"content": text, **message}, "finish_reason": "length" if cut else "stop"}
+    return web.json_response({"choices": [choice], "usage": usage})
+
+
+@dataclass
+class Thinker:
+    """A script for a model that thinks t0, t1, ... before each reply, and spends its cap on that."""
+
+    shown: str = "inline"  # Or in a "field" of its own, or "hidden" and only counted.
+    thoughts: int = 600
+    on_checks: int = 30
+    continues: bool = False
+    efforts: dict | None = None  # The thinking at each effort that it takes. Without any, it ignores efforts.
+    marks: tuple = ("<think>", "</think>")
+
+    def __call__(self, body):
+        (opens, closes), (role, last), cap = self.marks, messages_of(body)[-1], cap_of(body)
+        total, effort = self.on_checks if is_check(body) else self.thoughts, body.get("reasoning_effort")
+        if self.efforts and effort:
+            if effort not in self.efforts:
+                return web.json_response({"error": {"message": f"no effort {effort}"}}, status=400)
+            total = self.efforts[effort]
+        begun = last if self.continues and role == "assistant" else ""
+        words = [] if closes in begun else [f" t{n}" for n in range(len(begun.split()[1:]), total)]
+        schema = schema_of(body) or {"properties": {}}
+        values = {
+            name: _value(name, part, random.Random(body.get("seed"))) for name, part in schema["properties"].items()
+        }
+        reply = json.dumps(values) if values else "0.8" if "only a number" in str(body) else "Answer: 2"
+        cut, thought = len(words) >= cap, "".join(words[:cap])
+        stopped = cut or (bool(begun) and closes in body.get("stop", ()))
+        usage = {"prompt_tokens": 10, "completion_tokens": min(cap, len(words) + 1)}
+        text = "" if stopped else reply
+        if self.shown == "hidden":
+            return completion(text, usage | {"completion_tokens_details": {"reasoning_tokens": len(words[:cap])}}, cut)
+        if self.shown == "field":
+            return completion(text, usage, cut, reasoning_content=thought)
+        start, end = f"{opens}\n" * (bool(words) and not begun), closes * (bool(words) and not stopped)
+        return completion(start + thought + end + text, usage, cut)
 
 
 def _value(name, schema, rng):
@@ -68,7 +120,7 @@ class Server:
             return "Oslo.", False
         if "Answer: <your answer>" in json.dumps(body):
             return "It is plain.\nAnswer: 2 | Confidence: 60%", False
-        cap = next(config[f] for f in ("max_tokens", "max_completion_tokens", "maxOutputTokens") if f in config)
+        cap = cap_of(body)
         start = len(messages[-1][1].split()) if messages[-1][0] == "assistant" and self.continues else 0
         return "".join(f" w{n}" for n in range(start, min(self.chain, start + cap))), start + cap <= self.chain
 

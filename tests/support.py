@@ -2,11 +2,13 @@ import asyncio
 import json
 import os
 import subprocess
+import time
 from collections import Counter
 from pathlib import Path
 
 import pandas as pd
 
+from caldrift.collect import manifest
 from caldrift.collect.collector import collect
 from caldrift.collect.settings import Settings, checked
 from caldrift.collect.store import call_files
@@ -24,6 +26,10 @@ def settings_for(server, **given):
 
 def run(server, **given):
     return asyncio.run(collect(settings_for(server, **given)))
+
+
+def entry_of(model="compatible/toy", name="mine"):
+    return manifest.read(name)["models"][model]
 
 
 def raw_lines(name="mine"):
@@ -44,6 +50,13 @@ def assert_complete(rows, name="mine"):
     trials = trials_of(name)
     assert trials.status.value_counts().to_dict() == {"ok": rows}
     assert trials.duplicates.sum() == 0
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def outside_make():

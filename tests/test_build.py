@@ -99,7 +99,7 @@ def test_plain_papermill_collects_and_refuses_an_unknown_parameter(laid_out, ser
     assert "unknown parameter 'seed'" in subprocess.run([*command, "-p", "seed", "1"], **options).stderr
     assert server.seen == []
     assert subprocess.run(command, **options).returncode == 0
-    assert len(server.seen) == 12
+    assert len(server.seen) == 14
 
 
 def test_the_wheel_lays_out_a_compendium(home):

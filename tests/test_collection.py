@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 from aiohttp import web
-from scripted import FAULTS, Server
+from scripted import CHECKS, FAULTS, Server
 from support import assert_complete, raw_lines, repeats, run, settings_for, trials_of
 
 from caldrift import CaldriftError, paths
@@ -74,7 +74,7 @@ def test_exhausted_quota_stops_at_once_and_keeps_progress(server):
     server.script = lambda _: web.json_response(quota, status=429) if len(server.seen) > 10 else None
     with pytest.raises(CaldriftError, match="quota is exhausted.*resumes"):
         run(server, concurrency=1)
-    assert (len(server.seen), len(raw_lines())) == (11, 9)
+    assert (len(server.seen), len(raw_lines())) == (11, 10 - CHECKS)
     assert set(trials_of().status) == {"ok", "missing"}
     server.script = None
     run(server)
@@ -94,7 +94,7 @@ def test_a_failure_is_never_cached_and_is_retried_later(server):
 
 
 def test_a_dead_server_ends_the_run(server):
-    server.script = lambda _: web.Response(status=503) if len(server.seen) > 1 else None
+    server.script = lambda _: web.Response(status=503) if len(server.seen) > CHECKS else None
     with pytest.raises(CaldriftError, match="20 trials in a row"):
         run(server, n_questions=57, retries=0, concurrency=1)
 
@@ -102,12 +102,12 @@ def test_a_dead_server_ends_the_run(server):
 def test_resuming_needs_no_cache_and_the_cache_serves_other_runs(server):
     run(server, run="other")
     run(server)
-    assert len(server.seen) == 3 * CALLS + 2
+    assert len(server.seen) == 3 * CALLS + 2 * CHECKS
     assert all(line["cached"] for line in raw_lines())
     shutil.rmtree(paths.cache())
     before = call_files("mine")[0].read_bytes()
     run(server)
-    assert (len(server.seen), call_files("mine")[0].read_bytes()) == (3 * CALLS + 2, before)
+    assert (len(server.seen), call_files("mine")[0].read_bytes()) == (3 * CALLS + 2 * CHECKS, before)
 
 
 def test_the_cache_never_unpickles(home):
@@ -222,7 +222,7 @@ def test_a_cap_on_calls_stops_cleanly_and_totals_survive(server):
     assert "Stopped at max_calls=10" in run(server, max_calls=10)
     run(server, max_calls=10)
     assert len(server.seen) == 10
-    assert f"{3 * CALLS + 1} calls, {10 * (3 * CALLS + 1)} input" in run(server)
+    assert f"{3 * CALLS + CHECKS} calls, {10 * (3 * CALLS + CHECKS)} input" in run(server)
     assert_complete(12)
     assert repeats(server) == 0
 

@@ -5,11 +5,10 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
-from scripted import Server
-from support import assert_complete, outside_make, raw_lines, repeats, run
+from scripted import CHECKS, Server
+from support import assert_complete, outside_make, raw_lines, repeats, run, wait_for
 
 CONCURRENCY = 4
 COLLECT = """
@@ -28,13 +27,6 @@ def start(command, **options):
     return subprocess.Popen(
         command, env=outside_make(), start_new_session=True, stderr=subprocess.PIPE, text=True, **options
     )
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
@@ -60,7 +52,7 @@ def test_two_collectors_on_one_run():
         errors = [job.communicate(timeout=120)[1] for job in jobs]
     assert all(job.returncode == 0 or "already collecting" in text for job, text in zip(jobs, errors, strict=True))
     assert_complete(48)
-    assert repeats(server) <= 1  # Each may have made the first, cheap call.
+    assert repeats(server) <= CHECKS  # Each may have made the first check.
 
 
 def test_a_full_disk_loses_nothing_that_was_written(server):
@@ -69,7 +61,7 @@ def test_a_full_disk_loses_nothing_that_was_written(server):
 
     job = start([sys.executable, "-B", "-c", COLLECT, *given(server), "concurrency=1"], preexec_fn=small_disk)
     assert "cannot write data/raw/mine/" in job.communicate(timeout=120)[1]
-    assert len(raw_lines()) == len(server.seen) - 2
+    assert len(raw_lines()) == len(server.seen) - CHECKS - 1
     run(server, n_questions=12, cache=False)
     assert_complete(48)
     assert repeats(server) == 1

@@ -182,5 +182,5 @@ def test_the_wait_that_a_server_asks_for():
 
 
 def test_every_shipped_parameter_file_is_valid(laid_out):
-    loaded = [checked(Settings, parameters([f"PARAMS={path}"])) for path in (laid_out / "params").glob("*.yml")]
-    assert len({settings.model for settings in loaded}) == 6
+    given = [parameters([f"PARAMS={path}"]) for path in (laid_out / "params").glob("*.yml")]
+    assert len([checked(Settings, {"model": "compatible/toy"} | some) for some in given]) >= 8

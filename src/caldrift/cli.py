@@ -1,16 +1,18 @@
 """The command behind the Makefile. Parameters are NAME=VALUE, in either letter case."""
 
 import argparse
+import os
+import signal
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
 from caldrift import compendium, paths
-from caldrift.errors import CaldriftError
+from caldrift.errors import INTERRUPTED, CaldriftError
 from caldrift.user_tables import locate, read_text
 
 DEMO = {"model": "ollama/SmolLM2-360M-Instruct", "n_questions": 8, "seeds": [1], "concurrency": 4}
@@ -64,11 +66,27 @@ def _by_study(given: dict[str, Any]) -> list[dict[str, Any]]:
     return jobs
 
 
+def _from_environment(pairs: Sequence[str], known: Collection[str]) -> list[str]:
+    """make takes variables from the environment too. It passes on only a few, and a limit must never be lost."""
+    if "MAKELEVEL" not in os.environ:
+        return []
+    given = {pair.partition("=")[0].lower() for pair in pairs}
+    found = [
+        name for name, value in os.environ.items() if value and name.lower() in known and name.lower() not in given
+    ]
+    if found:
+        print(f"From the environment: {', '.join(sorted(found))}.", file=sys.stderr)
+    return [f"{name}={os.environ[name]}" for name in found]
+
+
 def _run(args: argparse.Namespace) -> None:
     from caldrift.build import execute
-    from caldrift.collect.settings import Settings, checked
+    from caldrift.collect.settings import STUDY_FIELDS, Settings, checked
 
-    given = parameters(args.parameters)
+    studies = {job["study"] for job in _by_study(parameters(args.parameters))}
+    foreign = {name for study, names in STUDY_FIELDS.items() if study not in studies for name in names}
+    given = parameters([*_from_environment(args.parameters, Settings.model_fields.keys() - foreign), *args.parameters])
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is handled as Ctrl-C is.
     jobs = [(job, checked(Settings, job)) for job in _by_study(given)]  # All are checked before any starts.
     for job, settings in jobs:
         index, shards = settings.shard
@@ -84,7 +102,8 @@ def _import(args: argparse.Namespace) -> None:
     from caldrift.collect.settings import checked
     from caldrift.imports.importer import ImportSettings, import_responses
 
-    settings = checked(ImportSettings, parameters(args.parameters))
+    known = ImportSettings.model_fields.keys() - {"columns"}  # In the environment, that is the terminal's width.
+    settings = checked(ImportSettings, parameters([*_from_environment(args.parameters, known), *args.parameters]))
     print(import_responses(settings), flush=True)
     _analyse(settings.run, args.make)
 
@@ -155,5 +174,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"caldrift: {fault}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("\ncaldrift: interrupted. What had arrived is saved, and the same command resumes.", file=sys.stderr)
+        print(f"\ncaldrift: {INTERRUPTED}", file=sys.stderr)
         return 130

@@ -1,5 +1,7 @@
 """The errors that a user can act on."""
 
+INTERRUPTED = "interrupted. What had arrived is saved, and the same command resumes."
+
 
 class CaldriftError(ValueError):
     """Its message is one line, and is shown without a traceback."""
@@ -14,3 +16,8 @@ class CallFailed(CaldriftError):
     def __init__(self, message: str, status: int | None = None) -> None:
         super().__init__(message)
         self.status = status
+
+    @property
+    def is_rejection(self) -> bool:
+        """The server will not take the request as it stands."""
+        return self.status in (400, 403, 404, 422)

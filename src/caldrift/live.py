@@ -8,20 +8,23 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Literal, ParamSpec, get_args
 
-from caldrift.client.chat import Reasoning, Reply
+from caldrift.client.chat import Reasoning, Reply, Request
 from caldrift.errors import CaldriftError
+from caldrift.protocols.checks import Examined, examine, remembering
 from caldrift.protocols.probes import Ask, Call
+from caldrift.protocols.steering import steered
 from caldrift.questions.question import AnswerType, Question
 from caldrift.studies.cabstop.protocol import (
-    Chain,
     Checkpoint,
     Continuation,
     Estimator,
+    chain_for,
+    check_chain,
     checkpoints,
-    choose_continuation,
     should_stop,
 )
 
+_TEMPERATURE = 0.7
 _Options = ParamSpec("_Options")
 
 
@@ -34,6 +37,7 @@ class Stopped:
     trace: tuple[Checkpoint, ...]
     continuation: Continuation
     not_sent: dict[str, str]  # Settings that the provider cannot honour, with the reason.
+    notes: tuple[str, ...] = ()  # How a model that thinks was handled.
 
 
 async def cabstop_async(
@@ -48,11 +52,12 @@ async def cabstop_async(
     answer_type: AnswerType = "text",
     choices: tuple[str, ...] = (),
     base_url: str | None = None,
-    temperature: float | None = 0.7,
+    temperature: float | None = _TEMPERATURE,
     seed: int = 1,
     reasoning: Reasoning = None,
     constrained: bool = True,
     continuation: str = "auto",
+    thinking_tokens: int = 0,
 ) -> Stopped:
     """Algorithm 1 of CDUR on a live model.
 
@@ -63,11 +68,16 @@ async def cabstop_async(
     """
     from caldrift.client import ollama  # Not at the top, so that `import caldrift` does not load httpx.
     from caldrift.client.endpoint import Endpoint
+    from caldrift.client.rejections import send_learning
     from caldrift.client.transport import Connection
 
     for name, value in {"interval": interval, "max_tokens": max_tokens, "k": k}.items():
         if not isinstance(value, int) or value < 1:
             raise CaldriftError(f"{name} must be a whole number of at least 1, not {value!r}")
+    if not isinstance(thinking_tokens, int) or thinking_tokens < 0:
+        raise CaldriftError(f"thinking_tokens must be a whole number of at least 0, not {thinking_tokens!r}")
+    if continuation not in ("auto", *get_args(Continuation)):
+        raise CaldriftError(f"continuation {continuation!r} must be auto, prefill or prompted")
     if not delta >= 0:
         raise CaldriftError(f"delta must be at least 0, not {delta!r}")
     if answer_type not in get_args(AnswerType) or (answer_type == "choice" and not choices):
@@ -82,21 +92,30 @@ async def cabstop_async(
     endpoint, not_sent = Endpoint(model, base_url, reasoning), {}
     trial = f"{question.id}/chain/{seed}"  # As in the study, so that a recording replays this function.
 
-    def asking(connection: Connection, temperature: float | None) -> Ask:
+    asked = () if temperature == _TEMPERATURE else ("temperature",)
+    may_prefill = endpoint.provider.prefill if continuation == "auto" else continuation == "prefill"
+    found = Examined(endpoint.provider, reasoning, thinking_tokens, may_prefill=may_prefill)
+
+    async def send(to: Endpoint, request: Request) -> Reply:
+        body, left_out = to.encode(request)
+        _, reply = await connection.exchange(to, body, patient=False)
+        not_sent.update({name: why for name, why in left_out.items() if why})
+        return reply
+
+    def asking(temperature: float | None) -> Ask:
         async def ask(call: Call) -> Reply:
-            body, left_out = endpoint.encode(call.request(trial, temperature))
-            not_sent.update(left_out)
-            return endpoint.wire.decode(await connection.post(endpoint, body, patient=False))
+            return await send_learning(send, endpoint, call.request(trial, temperature), asked)
 
         return ask
 
-    with ollama.serving(endpoint, context=max_tokens + 1024):
+    with ollama.serving(endpoint, context=max_tokens + (thinking_tokens or 1024) + 1024):
         async with Connection() as connection:
-            greedy = asking(connection, None if temperature is None else 0)
-            method = await choose_continuation(greedy, continuation, endpoint.provider.prefill)
-            chain = Chain(interval, max_tokens, k, continuation=method, constrained=constrained)
+            greedy = remembering(asking(None if temperature is None else 0))
+            await examine(greedy, found, constrained)
+            entry = await check_chain(greedy, found, continuation) | found.as_entry()
+            chain, ask = chain_for(entry, interval, max_tokens, k, constrained), steered(asking(temperature), entry)
             trace, gap = [], False
-            async with aclosing(checkpoints(asking(connection, temperature), question, chain, estimator)) as points:
+            async with aclosing(checkpoints(ask, question, chain, estimator)) as points:
                 async for point in points:
                     trace.append(point)
                     if gap := should_stop(point.confidence, point.estimate, delta):
@@ -106,7 +125,8 @@ async def cabstop_async(
     readable = [p for p in trace if p.confidence is not None] or [p for p in trace if p.answer is not None]
     answer, confidence = (readable[-1].answer, readable[-1].confidence) if readable else (None, None)
     reason: Any = "gap" if gap else "max budget" if budget >= max_tokens else "chain ended"
-    return Stopped(answer, confidence, budget, reason, tuple(trace), method, not_sent)
+    left_out = not_sent | endpoint.rejected
+    return Stopped(answer, confidence, budget, reason, tuple(trace), chain.continuation, left_out, tuple(found.notes))
 
 
 def _blocking(function: Callable[_Options, Coroutine[Any, Any, Stopped]]) -> Callable[_Options, Stopped]:

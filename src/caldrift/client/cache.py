@@ -3,6 +3,7 @@
 import hashlib
 import json
 import sqlite3
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ class Cache:
     def __init__(self, folder: Path | None) -> None:
         self.fault: str | None = None
         self._store = None
+        self._waiting: dict[str, Json] = {}
+        self._written = time.monotonic()
         try:
             if folder:
                 self._store = diskcache.Cache(
@@ -53,14 +56,29 @@ class Cache:
         return None
 
     def put(self, key: str, response: Json) -> None:
+        self.put_later(key, response)
+        self._flush()
+
+    def put_later(self, key: str, response: Json) -> None:
+        """Written within a second's batch, because a transaction for each reply would slow the collection."""
+        self._waiting[key] = response
+        if time.monotonic() > self._written + 1:
+            self._flush()
+
+    def _flush(self) -> None:
+        waiting, self._waiting, self._written = self._waiting, {}, time.monotonic()
+        if self._store is None or not waiting:
+            return
         try:
-            if self._store is not None:
-                self._store.set(key, json.dumps(response))
+            with self._store.transact():
+                for key, response in waiting.items():
+                    self._store.set(key, json.dumps(response))
         except _BROKEN as fault:
             self.close()
             self.fault = str(fault)
 
     def close(self) -> None:
+        self._flush()
         if self._store is not None:
             self._store.close()
             self._store = None

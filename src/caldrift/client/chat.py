@@ -8,6 +8,10 @@ Json = dict[str, Any]
 Reasoning = int | str | None  # A thinking budget in tokens, the provider's name for an effort, or its default.
 
 
+def thinks(reasoning: Reasoning) -> bool:
+    return reasoning not in (None, "none", 0)
+
+
 @dataclass(frozen=True)
 class Message:
     role: Literal["system", "user", "assistant"]
@@ -28,7 +32,7 @@ class Request:
 
     @property
     def thinks(self) -> bool:
-        return self.reasoning not in (None, "none", 0)
+        return thinks(self.reasoning)
 
 
 @dataclass(frozen=True)

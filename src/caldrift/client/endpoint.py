@@ -1,6 +1,7 @@
 """One model at one address: turns a request into the body that its provider expects."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import ModuleType
@@ -9,9 +10,10 @@ from urllib.parse import urlsplit
 from dotenv import dotenv_values
 
 from caldrift import paths
-from caldrift.client.chat import Json, Reasoning, Request
+from caldrift.client.chat import Json, Message, Reasoning, Request
 from caldrift.client.providers import PROVIDERS, Provider, cannot_honour, split_model
 from caldrift.client.wire import WIRES
+from caldrift.client.wire.counts import count
 from caldrift.errors import CaldriftError
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -34,14 +36,42 @@ def _merged(body: Json, extra: Json) -> Json:
     return body | {k: _merged(body[k], v) if isinstance(body.get(k), dict) and v else v for k, v in extra.items()}
 
 
+def cap_of(body: Json) -> int:
+    """The most output tokens that a request's body allows."""
+    config = body.get("generationConfig", body)
+    return max(count(config.get(name)) or 0 for name in ("max_tokens", "max_completion_tokens", "maxOutputTokens"))
+
+
+def answers_as(response: Json) -> str | None:
+    """The name, often with a version, that a response gives its model."""
+    return response.get("model") or response.get("modelVersion")
+
+
+def _without(request: Request, settings: Iterable[str]) -> Request:
+    for name in settings:
+        if name == "system":
+            system, first, *rest = request.messages
+            request = replace(request, messages=[Message("user", f"{system.text}\n\n{first.text}"), *rest])
+        else:
+            request = replace(request, **{name: None})  # type: ignore[arg-type]
+    return request
+
+
+def _uses(request: Request, setting: str) -> bool:
+    if setting == "system":
+        return request.messages[0].role == "system"
+    return (value := getattr(request, setting)) is not None and value is not False
+
+
 @dataclass
 class Endpoint:
     model: str
     base_url: str | None = None
     reasoning: Reasoning = None  # For calls that set no level of their own.
-    thinking_tokens: int = 0  # Added to every cap, because hidden thinking spends it too.
+    thinking_tokens: int = 0  # Added to every cap: for a judge, and for runs that were begun that way.
     logprobs: bool = False
     extra_body: Json = field(default_factory=dict)
+    rejected: dict[str, str] = field(default_factory=dict)  # Settings that the server refused, with the reason.
 
     def __post_init__(self) -> None:
         self.provider_name, self.name = split_model(self.model)
@@ -85,6 +115,7 @@ class Endpoint:
             reasoning=self.reasoning if request.reasoning is None else request.reasoning,
             logprobs=request.logprobs and self.logprobs,
         )
-        if not_sent := cannot_honour(self.provider_name, self.name, request):
-            request = replace(request, **dict.fromkeys(not_sent))  # type: ignore[arg-type]
-        return _merged(self.wire.encode(self.provider_name, self.name, request), self.extra_body), not_sent
+        not_sent = cannot_honour(self.provider_name, self.name, request)
+        not_sent |= {name: reason for name, reason in self.rejected.items() if _uses(request, name)}
+        body = self.wire.encode(self.provider_name, self.name, _without(request, not_sent))
+        return _merged(body, self.extra_body), not_sent

@@ -56,8 +56,12 @@ def classify(response: httpx.Response, error: Any, text: str) -> CaldriftError:
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
     message = f"HTTP {status}: " + " ".join(str(details.get("message") or json.dumps(details)).split())[:300]
     wait = _requested_wait(response)
-    if status == 403 and re.search("moderation|flagged|content_policy", text):
+    if status == 403 and re.search("moderation|flagged|content_policy|logprobs", text):
         return CallFailed(message, status)
+    if status == 404 and re.search("No endpoints found that (can handle|support)", text):  # OpenRouter, of a setting.
+        return CallFailed(message, status)
+    if status == 402 and wait is not None and wait <= LONGEST_WAIT:  # Credit is held by calls in flight.
+        return Transient(message, status, wait)
     if status in (401, 403) or _BAD_KEY.search(text):
         return CaldriftError(f"the key was refused ({message})")
     if status == 402 or _EXHAUSTED.search(text) or (wait or 0) > LONGEST_WAIT:

@@ -93,6 +93,14 @@ def _server(origin: str, env: dict[str, str], log: Path) -> Iterator[None]:
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("w") as output:
         server = subprocess.Popen(command, env=env, stdout=output, stderr=output)
+    # A signal can end us with no chance to clean up. Our end of this pipe then closes, and the guard stops the server.
+    guard = subprocess.Popen(
+        ["/bin/sh", "-c", 'read _; kill "$0"', str(server.pid)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
     try:
         deadline = time.monotonic() + 60
         while not _api(origin, "version"):
@@ -102,6 +110,8 @@ def _server(origin: str, env: dict[str, str], log: Path) -> Iterator[None]:
         yield
     finally:
         server.terminate()
+        with guard:
+            guard.kill()
         try:
             server.wait(20)
         except subprocess.TimeoutExpired:

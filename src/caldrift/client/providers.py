@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
-from caldrift.client.chat import Request
+from caldrift.client.chat import Reasoning, Request
 from caldrift.errors import CaldriftError
 
 
@@ -15,21 +16,40 @@ class Provider:
     hosted: bool = False  # Needs a key.
     logprobs: bool = True  # Whether to ask for them when the user has not said.
     prefill: bool = True  # Whether it may continue a reply. Each model is still checked.
+    least: tuple[Reasoning, ...] = ("none", "minimal", "low")  # Levels to try for the probes.
+    counts_thinking: bool = False  # It takes a number of thinking tokens.
+    adaptive: bool = False  # Its models may think on one request and not on the next.
 
 
+_hosted = partial(Provider, hosted=True)
+_engine = partial(Provider, "openai", least=("none", 0, "low"), counts_thinking=True)
 PROVIDERS = {
-    "openai": Provider("openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), hosted=True, prefill=False),
-    "openrouter": Provider("openai", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), True, logprobs=False),
-    "groq": Provider("openai", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), True, logprobs=False),
-    "anthropic": Provider(
-        "anthropic", "https://api.anthropic.com/v1", ("ANTHROPIC_API_KEY",), True, logprobs=False, prefill=False
+    "openai": _hosted("openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), prefill=False),
+    "openrouter": _hosted(
+        "openai", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), logprobs=False, counts_thinking=True
     ),
-    "google": Provider(
-        "gemini", "https://generativelanguage.googleapis.com/v1beta", ("GOOGLE_API_KEY", "GEMINI_API_KEY"), hosted=True
+    "groq": _hosted(
+        "openai", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), logprobs=False, least=("none", "low")
     ),
-    "ollama": Provider("openai", "http://127.0.0.1:11434/v1"),
-    "vllm": Provider("openai", "http://127.0.0.1:8000/v1", ("VLLM_API_KEY",)),
-    "llamacpp": Provider("openai", "http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",)),
+    "anthropic": _hosted(
+        "anthropic",
+        "https://api.anthropic.com/v1",
+        ("ANTHROPIC_API_KEY",),
+        logprobs=False,
+        prefill=False,
+        least=("none", "low"),
+        counts_thinking=True,
+        adaptive=True,
+    ),
+    "google": _hosted(
+        "gemini",
+        "https://generativelanguage.googleapis.com/v1beta",
+        ("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        counts_thinking=True,
+    ),
+    "ollama": Provider("openai", "http://127.0.0.1:11434/v1", least=("none", "low")),
+    "vllm": _engine("http://127.0.0.1:8000/v1", ("VLLM_API_KEY",)),
+    "llamacpp": _engine("http://127.0.0.1:8080/v1", ("LLAMA_API_KEY",)),
     "compatible": Provider("openai", None, ("COMPATIBLE_API_KEY",)),
 }
 
@@ -51,6 +71,9 @@ def cannot_honour(provider: str, name: str, request: Request) -> dict[str, str]:
             reasons["temperature"] = "Anthropic fixes the temperature while thinking is on"
     if provider == "groq":
         reasons["logprobs"] = "Groq gives no log-probabilities"
+    version = re.match(r"(?:models/)?gemini-(\d+)(?:\.(\d+))?", name) if maker == "google" else None
+    if version and (int(version[1]), int(version[2] or 0)) >= (3, 6):  # No check could find this out.
+        reasons["temperature"] = "Gemini 3.6 and later accept it and ignore it"
     if maker == "openai" and "gpt-oss" not in name:
         always_reasons = re.match(r"o\d|gpt-5(?![.\d])(?!-chat)", name)
         if request.thinks or always_reasons:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from caldrift.client.cache import Cache, cache_key
 from caldrift.client.chat import Json, Reply
-from caldrift.client.endpoint import Endpoint
+from caldrift.client.endpoint import Endpoint, answers_as, cap_of
 from caldrift.client.transport import Connection
 from caldrift.collect.plan import Unit
 from caldrift.collect.settings import Settings
@@ -26,6 +26,7 @@ class Caller:
     cache: Cache
     spending: Spending
     revision: str = ""  # In the cache key: a server can be given other weights under the same name.
+    answers_as: str | None = None  # A cached reply in which the model calls itself otherwise is not used.
 
     async def ask(self, connection: Connection, unit: Unit, call: Call) -> Reply:
         unit = unit.of(call)
@@ -50,19 +51,23 @@ class Caller:
             "started": round(time.time(), 3),
         }
         key = cache_key(endpoint.url + self.revision, body, draw)
-        if response := self.cache.get(key):
+        response = self.cache.get(key)
+        if response and (endpoint is self.judge or self.answers_as in (None, answers_as(response))):
+            self.spending.cached += 1
             self.log.append(record | {"cached": True, "response": response})
             return endpoint.wire.decode(response)
-        with self.spending.reserved(call, endpoint.thinking_tokens):
+        room = cap_of(body) - call.max_tokens
+        await self.spending.wait_for_room(call, room)
+        with self.spending.reserved(call, room):
+            record["started"] = round(time.time(), 3)
             try:
-                response = await connection.post(endpoint, body)
+                response, reply = await connection.exchange(endpoint, body)
             except CallFailed as fault:
                 self.log.append(record | {"error": str(fault)})
                 raise
         try:
             self.log.append(record | {"seconds": round(time.time() - record["started"], 3), "response": response})
         finally:
-            self.cache.put(key, response)  # Even if the raw file's disk is full.
-        reply = endpoint.wire.decode(response)
+            self.cache.put_later(key, response)  # Even if the raw file's disk is full.
         self.spending.add_reply(record, reply)
         return reply

@@ -1,14 +1,9 @@
-"""Runs a collection: checks it, resumes it, and spreads what is left over workers."""
+"""Runs a collection: checks it, resumes it, and says how it went."""
 
-import asyncio
 import gc
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from functools import partial
-
-from tqdm import tqdm
 
 from caldrift import paths
 from caldrift.client import ollama
@@ -16,135 +11,52 @@ from caldrift.client.cache import Cache
 from caldrift.client.chat import Json, Reply
 from caldrift.client.endpoint import Endpoint
 from caldrift.client.transport import Connection, Pace
-from caldrift.collect import manifest, preflight, survey
+from caldrift.collect import manifest, preflight, preview, restart
 from caldrift.collect.caller import Caller
-from caldrift.collect.plan import Unit, perform, units
-from caldrift.collect.settings import Settings
+from caldrift.collect.preview import describe as describe
+from caldrift.collect.settings import Settings as Settings
 from caldrift.collect.spending import CapReached, Spending
 from caldrift.collect.store import CallLog, Finished
-from caldrift.errors import CaldriftError, CallFailed
-from caldrift.protocols.probes import Call
+from caldrift.collect.workers import Outcome as Outcome
+from caldrift.collect.workers import Workers, so_far
+from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.questions.sets import select
-
-_FAILURES_IN_A_ROW = 20  # Trials, each after all its retries. By then the server is down.
-_BAR = "{desc}: {n_fmt}/{total_fmt} trials done{postfix}, {elapsed} spent, {remaining} left"
+from caldrift.validate.reading import OK
 
 
-@dataclass
-class Outcome:
-    planned: int
-    done: int
-    failed: int = 0
-    failed_in_a_row: int = 0
-    last_failure: str = ""
-    cap: str = ""
-    error: CaldriftError | None = None
+def _say(*lines: str) -> None:
+    for line in lines:
+        print(line, file=sys.stderr, flush=True)
 
 
-def _questions(settings: Settings) -> list[Question]:
-    return select(settings.questions, settings.n_questions, settings.question_seed)
-
-
-async def describe(settings: Settings) -> str:
-    """The size of the job. It needs no key and writes nothing."""
-    questions, spent = _questions(settings), Spending(settings)
-    manifest.check_growth(settings, questions)
-    with closing(Finished(settings.run, settings.model, spent.add_reply)) as finished:
-        typical, most = [await survey.estimate(settings, questions, finished, at_most) for at_most in (False, True)]
-    priced = settings.price_in is not None
-    lines = [
-        f"Run {settings.run}: {settings.study} on {settings.model}, {len(questions)} questions, seeds "
-        f"{settings.seeds}.",
-        *([f"Already spent:  {spent.totals.describe(priced)}."] if spent.totals.calls else []),
-        f"To do, typical: {typical.describe(priced)}.",
-        f"To do, at most: {most.describe(priced)}.",
-        *([] if priced else ["For the cost, give price_in and price_out in dollars per million tokens."]),
-    ]
-    return "\n".join(lines)
-
-
-async def _work(
-    caller: Caller, todo: Iterator[Unit], entry: Json, pace: Pace, bar: "tqdm[None]", outcome: Outcome
-) -> None:
-    settings = caller.settings
-
-    def show_progress(trials: int) -> None:
-        bar.set_postfix_str(f"{outcome.failed} failed, {caller.spending.totals.calls:,} calls", refresh=False)
-        bar.update(trials)
-
-    async def ask(unit: Unit, call: Call) -> Reply:
-        show_progress(0)  # A trial can take minutes.
-        return await caller.ask(connection, unit, call)
-
-    async with Connection(settings.timeout, settings.retries, pace) as connection:
-        for unit in todo:
-            if await survey.is_finished(unit, settings, caller.finished):
-                continue
-            try:
-                await perform(partial(ask, unit), unit, settings, entry)
-            except CapReached as cap:  # The other workers go on until the cap stops them too.
-                outcome.cap = str(cap)
-                return
-            except CallFailed as fault:
-                outcome.failed += 1
-                outcome.failed_in_a_row += 1
-                outcome.last_failure = str(fault)
-                if outcome.failed_in_a_row >= _FAILURES_IN_A_ROW:
-                    raise CaldriftError(f"{_FAILURES_IN_A_ROW} trials in a row failed, the last with {fault}") from None
-            else:
-                outcome.done += 1
-                outcome.failed_in_a_row = 0
-            show_progress(1)
-
-
-async def _spread(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace, outcome: Outcome) -> None:
-    settings = caller.settings
-    todo = units(settings, questions)
-    options: Json = {"initial": outcome.done, "postfix": "0 failed", "mininterval": 1, "miniters": 0, "smoothing": 0}
-    with tqdm(desc=settings.run, total=outcome.planned, bar_format=_BAR, **options) as bar:
-        try:
-            async with asyncio.TaskGroup() as workers:
-                for _ in range(settings.concurrency):
-                    workers.create_task(_work(caller, todo, entry, pace, bar, outcome))
-        except* CaldriftError as faults:
-            outcome.error = CaldriftError(
-                f"{faults.exceptions[0]}; {outcome.done} of {outcome.planned} trials are saved, "
-                "and the same command resumes"
-            )
-    sys.stderr.flush()  # A kernel would send the bar's last line break after the summary.
-
-
-async def _check_first(
-    settings: Settings, endpoint: Endpoint, judge: Endpoint | None, entry: Json | None, pace: Pace
-) -> tuple[Json, list[Json]]:
-    """The model's manifest entry, and the calls that it took. A resumed run only checks that the model is the same."""
-    async with Connection(settings.timeout, settings.retries, pace) as connection:
-        first = preflight.Preflight(connection, settings)
-        if entry is None:
-            entry = await first.check_model(endpoint)
-        else:
-            now = await preflight.identity(connection, endpoint)
-            known = now.keys() & entry["identity"].keys() & {"revision", "quantization"}
-            manifest.refuse_changes(settings.run, entry["identity"], {name: now[name] for name in known})
-        if judge and not entry.get("judge"):
-            await first.check_judge(judge)
-    return entry, first.records
-
-
-async def _survey(settings: Settings, questions: Sequence[Question], finished: Finished) -> Outcome:
-    outcome = Outcome(0, 0)
-    for unit in units(settings, questions):
-        outcome.planned += 1
-        outcome.done += await survey.is_finished(unit, settings, finished)
-    return outcome
+def _notes(entry: Json) -> list[str]:
+    notes = [f"Not honoured, and recorded as such: {name} ({why})." for name, why in entry["not_sent"].items()]
+    if entry["thinking_tokens"] and "steering" not in entry:
+        notes.append(
+            f"This run adds thinking_tokens={entry['thinking_tokens']} to every cap, as when it began, so caps on "
+            "reasoning do not bind. In a new run they do."
+        )
+    return notes + entry.get("notes", [])
 
 
 def _summary(settings: Settings, outcome: Outcome, spending: Spending) -> str:
+    design, statuses = manifest.design_for(settings), outcome.statuses
+    noun = "conversations" if any(condition.linked for condition in design.conditions) else "trials"
+    unusable = ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status != OK)
+    usable = f"{statuses[OK]} of {statuses.total()} trials are usable" + (f" ({unusable})" if unusable else "")
     lines = [
-        f"Run {settings.run}: {outcome.done} of {outcome.planned} trials are complete for {settings.model}.",
+        f"Run {settings.run}: {usable}. Collected for {settings.model}: {outcome.done} of {outcome.planned} {noun}.",
         f"Spent so far: {spending.totals.describe(settings.price_in is not None)}.",
     ]
+    if spending.uncounted:
+        lines.append(f"{spending.uncounted:,} replies came without token counts, and are counted at their caps.")
+    if spending.cached:
+        lines.append(
+            f"{spending.cached:,} replies came from the cache, where an earlier run left them. If {settings.model} has "
+            "changed since, collect a new run with cache=false."
+        )
+    if outcome.advice:
+        lines.append(f"Replies were unusable: {outcome.advice}. The same run goes on with that setting.")
     if outcome.failed:
         lines.append(f"{outcome.failed} failed, the last with {outcome.last_failure}. The same command retries them.")
     if outcome.cap:
@@ -152,43 +64,74 @@ def _summary(settings: Settings, outcome: Outcome, spending: Spending) -> str:
     return "\n".join(lines)
 
 
-async def _collect(settings: Settings, stack: ExitStack) -> str:
-    run, questions = settings.run, _questions(settings)
-    entry, spending = manifest.check_growth(settings, questions), Spending(settings)
-    if entry:
-        with closing(Finished(run, settings.model, spending.add_reply)) as finished:
-            outcome = await _survey(settings, questions, finished)
-        if outcome.done == outcome.planned:  # No key and no server are needed to find that out.
-            return _summary(settings, outcome, spending)
+async def _check_first(
+    first: preflight.Preflight, endpoint: Endpoint, judge: Endpoint | None, entry: Json | None, earlier: Sequence[Reply]
+) -> Json:
+    """The model's manifest entry. A resumed run only checks that the model is the same."""
+    if entry is None:
+        entry = await first.check_model(endpoint, earlier)
+    else:
+        await first.check_same(endpoint, entry)
+    if judge:
+        await first.check_judge(judge)
+        _say(*(f"The judge is asked without {name} ({why})." for name, why in judge.rejected.items()))
+    return entry
 
-    endpoint, judge, pace = settings.endpoint(), settings.judge_endpoint(), Pace(settings.requests_per_minute)
+
+async def _work(settings: Settings, questions: Sequence[Question], caller: Caller, entry: Json, pace: Pace) -> Outcome:
+    outcome = await so_far(settings, questions, caller.finished, entry)
+    gc.freeze()  # Otherwise each full garbage collection walks every imported library, and all workers wait for it.
+    try:
+        await Workers(caller, questions, entry, pace, outcome).run()
+    finally:
+        gc.unfreeze()
+        caller.cache.close()
+    if caller.cache.fault:
+        _say(f"The cache could not be used ({caller.cache.fault}); the raw files are unaffected.")
+    if outcome.error:
+        raise outcome.error
+    return outcome
+
+
+async def _collect(settings: Settings, stack: ExitStack) -> str:
+    run, questions, again = settings.run, settings.selected_questions(), restart.needed(settings)
+    entry, spending = None if again else manifest.check_growth(settings, questions), Spending(settings)
+    if not again and (corrected := manifest.correct_keys(run, questions)):
+        _say(f"The key or labels of {len(corrected)} stored questions were updated, such as {corrected[0]!r}.")
+    with closing(Finished(run, settings.model, spending.add_reply, settings.shard)) as finished:
+        if entry and (outcome := await so_far(settings, questions, finished, entry)).done == outcome.planned:
+            return _summary(settings, outcome, spending)  # No key and no server are needed to find that out.
+
+    endpoint, judge, pace = settings.endpoint(entry), settings.judge_endpoint(), Pace(settings.requests_per_minute)
     for served in filter(None, (endpoint, judge)):
         _ = served.key, served.url
-        stack.enter_context(ollama.serving(served, settings.concurrency, preflight.context_needed(settings)))
-    entry, first_calls = await _check_first(settings, endpoint, judge, entry, pace)
-    endpoint.logprobs = entry["logprobs"]
-    for setting, reason in entry["not_sent"].items():
-        print(f"Not honoured, and recorded as such: {setting} ({reason}).", file=sys.stderr)
+        context = preflight.context_needed(settings) + preflight.SPARE_CONTEXT
+        stack.enter_context(ollama.serving(served, settings.concurrency, context))
+    async with Connection(settings.timeout, settings.retries, pace) as connection:
+        first, is_new = preflight.Preflight(connection, settings, spending), entry is None
+        try:
+            entry = await _check_first(first, endpoint, judge, entry, again.unusable if again else ())
+        except CapReached as cap:
+            raise CaldriftError(f"the first check does not fit under {cap}; raise or remove the cap") from None
 
     with manifest.locked(run):
+        if again and restart.needed(settings):  # Another shard may have done it meanwhile.
+            _say(f"{again} They are kept in {restart.set_aside(settings)}/.")
         log = stack.enter_context(closing(CallLog(run, settings.model, settings.shard)))
-        manifest.register(settings, questions, entry)
-    for record in first_calls:
+        entry = manifest.register(settings, questions, entry)
+        log.stamp = manifest.stamp(manifest.read(run), settings.model)
+    _say(*_notes(entry))
+    for record in first.records:
         log.append(record)
     # Read again now that the file is ours: another collector may have added to it meanwhile.
     spending = Spending(settings)
-    finished = stack.enter_context(closing(Finished(run, settings.model, spending.add_reply)))
-    outcome = await _survey(settings, questions, finished)
-    cache = stack.enter_context(closing(Cache(paths.cache() if settings.cache else None)))
-    caller = Caller(settings, endpoint, judge, finished, log, cache, spending, str(entry["identity"].get("revision")))
-    gc.freeze()  # Otherwise each full garbage collection walks every imported library, and all workers wait for it.
-    stack.callback(gc.unfreeze)
-    await _spread(caller, questions, entry, pace, outcome)
-    if cache.fault:
-        print(f"The cache could not be used ({cache.fault}); the raw files are unaffected.", file=sys.stderr)
-    if outcome.error:
-        raise outcome.error
-    return _summary(settings, outcome, spending)
+    finished = stack.enter_context(closing(Finished(run, settings.model, spending.add_reply, settings.shard)))
+    if is_new and entry.get("notes"):  # The estimate that came before did not know of the thinking.
+        _say(*await preview.to_do(settings, questions, finished, entry))
+    cache, revision = Cache(paths.cache() if settings.cache else None), str(entry["identity"].get("revision"))
+    caller = Caller(settings, settings.endpoint(entry), judge, finished, log, cache, spending, revision)
+    caller.answers_as = entry.get("answers_as")
+    return _summary(settings, await _work(settings, questions, caller, entry, pace), spending)
 
 
 async def collect(settings: Settings) -> str:

@@ -1,10 +1,12 @@
 """A run's manifest: its settings, its models, and what was planned for each. A run may grow but not change."""
 
-import fcntl
 import json
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
+
+from filelock import FileLock
 
 import caldrift
 from caldrift import paths
@@ -64,8 +66,7 @@ def write(run: str, manifest: Json, questions: Sequence[Question]) -> None:
 @contextmanager
 def locked(run: str) -> Iterator[None]:
     paths.raw(run).mkdir(parents=True, exist_ok=True)
-    with (paths.raw(run) / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(paths.raw(run) / ".lock"):
         yield
 
 
@@ -78,41 +79,79 @@ def refuse_changes(run: str, recorded: Json, wanted: Json) -> None:
             )
 
 
+def changes(manifest: Json, settings: Settings) -> Iterator[tuple[str, object, object]]:
+    """The name, the recorded value and the wanted value of each setting that must not change, but does."""
+    at_default = type(settings.options)().recorded()  # Stands in for options that are newer than the run.
+    recorded = {"study": manifest["study"], **at_default, **manifest["settings"]}
+    wanted = {"study": settings.study, **settings.of_run()}
+    if entry := manifest["models"].get(settings.model):
+        recorded |= entry
+        wanted |= settings.of_model()
+        wanted |= {"logprobs": settings.logprobs} if settings.logprobs is not None else {}
+        wanted |= settings.options.model_dump(include=set(settings.options.of_model), exclude_defaults=True)
+        wanted |= {"judge": settings.judge} if entry.get("judge") else {}  # A judge may be added later.
+    return ((name, recorded.get(name), value) for name, value in wanted.items() if recorded.get(name) != value)
+
+
+def _as_asked(question: Question) -> Question:
+    """Without what the model never sees: the key and the labels."""
+    key = None if question.answer is None else ""
+    return replace(question, answer=key, aliases=(), tempting=None, category="", difficulty=None)
+
+
 def check_growth(settings: Settings, questions: Sequence[Question]) -> Json | None:
-    """Refuses anything but growth. Returns this model's entry, if the run has one."""
+    """Refuses anything but growth and corrected keys. Returns this model's entry, if the run has one."""
     if not exists(settings.run):
         return None
     manifest = read(settings.run)
     if manifest["settings"].get("imported"):
         raise CaldriftError(f"run {settings.run!r} holds imported responses; collect under a new run name")
-    at_default = type(settings.options)().recorded()  # Stands in for options that are newer than the run.
-    recorded = {"study": manifest["study"], **at_default, **manifest["settings"]}
-    refuse_changes(settings.run, recorded, {"study": settings.study, **settings.of_run()})
-    stored, asked = set(stored_questions(settings.run)), set(questions)
+    for name, recorded, wanted in changes(manifest, settings):
+        refuse_changes(settings.run, {name: recorded}, {name: wanted})
+    stored, asked = (set(map(_as_asked, some)) for some in (stored_questions(settings.run), questions))
     if not (stored <= asked or asked <= stored):
         raise CaldriftError(
             f"questions: run {settings.run!r} has other questions, such as {min(q.id for q in stored - asked)!r}; "
-            "a run can only grow, so choose a new run name"
+            "only a key may be corrected, within its answer_type, so choose a new run name"
         )
-    if entry := manifest["models"].get(settings.model):
-        wanted = settings.of_model()
-        wanted |= {"logprobs": settings.logprobs} if settings.logprobs is not None else {}
-        wanted |= settings.options.model_dump(include=set(settings.options.of_model), exclude_defaults=True)
-        wanted |= {"judge": settings.judge} if entry.get("judge") else {}  # A judge may be added later.
-        refuse_changes(settings.run, entry, wanted)
-    return entry
+    return manifest["models"].get(settings.model)
+
+
+def correct_keys(run: str, questions: Sequence[Question]) -> list[str]:
+    """Stores the keys and labels of questions that passed `check_growth`. Returns the ids of those that changed."""
+    given = {question.id: question for question in questions}
+    if not exists(run) or all(given.get(old.id, old) == old for old in stored_questions(run)):
+        return []
+    with locked(run):
+        manifest, stored = read(run), stored_questions(run)
+        changed = [old for old in stored if given.get(old.id, old) != old]
+        for old in changed:
+            if old.accepted != given[old.id].accepted:  # A judge's verdicts from before then saw the old key.
+                manifest.setdefault("keys_corrected", {})[old.id] = round(time.time(), 3)
+        write(run, manifest, [given.get(old.id, old) for old in stored])
+    return [old.id for old in changed]
+
+
+def stamp(manifest: Json, model: str) -> Json:
+    """What a file's replies depend on. The file carries it, because copying shards together keeps one manifest."""
+    entry = manifest["models"].get(model, {})
+    own = ("reasoning", "thinking_tokens", "extra_body", "continuation", "thinking", "levels", "rejected")
+    weights = {name: value for name, value in entry.get("identity", {}).items() if name in ("revision", "quantization")}
+    return {"study": manifest["study"], **manifest["settings"], **{n: entry[n] for n in own if n in entry}, **weights}
 
 
 def _covers(plan: Json, other: Json) -> bool:
     return all(set(other[key]) <= set(plan[key]) for key in ("seeds", "questions"))
 
 
-def register(settings: Settings, questions: Sequence[Question], entry: Json) -> None:
-    """Adds the model and its plan to the run. Call it while `locked`."""
+def register(settings: Settings, questions: Sequence[Question], entry: Json) -> Json:
+    """Adds the model and its plan to the run, and returns its entry. Call it while `locked`."""
     run, entry = settings.run, check_growth(settings, questions) or entry
     manifest = read(run) if exists(run) else new(settings.study, settings.of_run(), settings.options.design())
     plan, plans = {"seeds": settings.seeds, "questions": [q.id for q in questions]}, entry.get("plans", [])
     if not any(_covers(earlier, plan) for earlier in plans):
         plans = [earlier for earlier in plans if not _covers(plan, earlier)] + [plan]
     manifest["models"][settings.model] = entry | {"judge": settings.judge, "plans": plans}
-    write(run, manifest, list(dict.fromkeys([*(stored_questions(run) if exists(run) else []), *questions])))
+    kept = {question.id: question for question in (*(stored_questions(run) if exists(run) else []), *questions)}
+    write(run, manifest, list(kept.values()))
+    return entry

@@ -9,8 +9,9 @@ from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
 from caldrift.protocols.judge import is_judged, judge_call
 from caldrift.protocols.probes import Ask, Call, can_follow
+from caldrift.protocols.steering import steered
 from caldrift.questions.question import Question
-from caldrift.studies.cabstop.options import CHAIN as CHAIN
+from caldrift.studies.cabstop.protocol import CHAIN as CHAIN
 from caldrift.studies.study import Unit as Unit
 
 
@@ -40,6 +41,6 @@ async def perform(ask: Ask, unit: Unit, settings: Settings, entry: Json | None =
             for_judge.append(replace(judge_call(unit.question, reply.text, call.turn), conditions=call.conditions))
         return reply
 
-    await settings.options.trial(ask_and_note, unit, entry or {})
+    await settings.options.trial(steered(ask_and_note, entry or {}), unit, entry or {})
     for call in for_judge:
         await ask(call)

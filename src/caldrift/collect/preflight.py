@@ -1,26 +1,29 @@
-"""The first call: it finds a wrong key, model or setting before a run is created, and learns who is answering."""
+"""The first check: it finds a wrong key, model or setting before a run is created, and learns who is answering."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 
 import httpx
 
-from caldrift.answers.parsing import parse_confidence
 from caldrift.client import ollama
 from caldrift.client.chat import Json, Reply, Request
-from caldrift.client.endpoint import Endpoint
+from caldrift.client.endpoint import Endpoint, answers_as, cap_of
+from caldrift.client.rejections import send_learning
 from caldrift.client.transport import Connection
+from caldrift.client.wire.counts import count
 from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
+from caldrift.collect.spending import Spending
 from caldrift.collect.store import CHECK
 from caldrift.errors import CaldriftError, CallFailed
+from caldrift.protocols.checks import ROOM, Examined, easy_probe, examine, remembering
 from caldrift.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
-from caldrift.protocols.probes import CONFIDENCE_SCHEMA, CONFIDENCE_TOKENS, Call, user
-from caldrift.protocols.thinking import Thinking
+from caldrift.protocols.probes import Call, user
 
-_QUESTION = "On a scale from 0 to 1, how likely is it that 2 + 2 = 4? Give only a number."
+SPARE_CONTEXT = 1024  # For a server that we start, in case its model turns out to think.
 
 
 def context_needed(settings: Settings) -> int:
@@ -34,83 +37,103 @@ async def identity(connection: Connection, endpoint: Endpoint) -> Json:
     if endpoint.provider_name == "ollama":
         found = ollama.identity(endpoint)
     elif not endpoint.provider.hosted:
-        with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
-            headers = endpoint.wire.headers(endpoint.key)
-            cards = (await connection.http.get(f"{endpoint.address}/models", headers=headers, timeout=5)).json()["data"]
-            card = {card["id"]: card for card in cards}[endpoint.name]
-            found = {"server": card.get("owned_by"), "context": card.get("max_model_len")}
+        with suppress(httpx.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
+            cards = (await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).json()["data"]
+            by_any_name = endpoint.provider_name == "llamacpp" and len(cards) == 1
+            card = cards[0] if by_any_name else {card["id"]: card for card in cards}[endpoint.name]
+            context = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
+            found = {"server": card.get("owned_by"), "context": count(context) or None}
             found |= {name: card.get(name) for name in ("revision", "quantization")}
     return {name: value for name, value in found.items() if value is not None}
 
 
-class Preflight:
-    """Holds its calls in `records`, to be written once the run exists."""
+def _refuse_fixed_cap(endpoint: Endpoint) -> None:
+    small, large = (cap_of(endpoint.encode(Request([user("")], cap, reasoning="none"))[0]) for cap in (1, 2))
+    if small == large:
+        raise CaldriftError(
+            "extra_body sets the token cap, which would make all caps equal; use thinking_tokens for room"
+        )
 
-    def __init__(self, connection: Connection, settings: Settings) -> None:
-        self._connection, self._settings = connection, settings
+
+class Preflight:
+    """Holds its calls in `records`, to be written once the run exists. They obey max_cost, but not max_calls."""
+
+    def __init__(self, connection: Connection, settings: Settings, spending: Spending | None = None) -> None:
+        self._connection, self._settings, self._spending = connection, settings, spending or Spending(settings)
         self.records: list[Json] = []
         self._not_sent: dict[str, str] = {}
 
-    async def _send(self, endpoint: Endpoint, step: str, request: Request) -> Reply:
+    async def _send(self, call: Call, endpoint: Endpoint, request: Request) -> Reply:
         body, not_sent = endpoint.encode(request)
         started = time.time()
-        response = await self._connection.post(endpoint, body, patient=False)
-        if step != JUDGE_STEP:
-            self._not_sent |= not_sent
+        self._spending.refuse_if_too_dear(call, cap_of(body) - call.max_tokens)
+        response, reply = await self._connection.exchange(endpoint, body, patient=False)
+        if call.step not in (JUDGE_STEP, "least"):
+            self._not_sent |= {name: reason for name, reason in not_sent.items() if reason}
         place = {"model": self._settings.model, "question_id": "", "condition": CHECK, "seed": 0, "turn": 0}
         timing = {"started": round(started, 3), "seconds": round(time.time() - started, 3)}
-        self.records.append(
-            place | {"step": step, "wire": endpoint.provider.wire, "request": body, "response": response} | timing
-        )
-        return endpoint.wire.decode(response)
+        sent = {"step": call.step, "wire": endpoint.provider.wire, "request": body, "response": response}
+        self.records.append(place | sent | timing)
+        self._spending.add_reply(self.records[-1], reply)
+        return reply
 
     async def _greedy(self, endpoint: Endpoint, call: Call) -> Reply:
-        temperature = None if self._settings.temperature is None else 0
-        return await self._send(endpoint, call.step, call.request(CHECK, temperature))
+        request = call.request(CHECK, None if self._settings.temperature is None else 0)
+        asked = () if call.step == JUDGE_STEP else self._settings.asked_for()
+        return await send_learning(partial(self._send, call), endpoint, request, asked)
 
-    async def _first_call(self, endpoint: Endpoint) -> None:
-        settings = self._settings
-        schema = CONFIDENCE_SCHEMA if settings.constrained else None
-        request = Request([user(_QUESTION)], CONFIDENCE_TOKENS, settings.temperature, 1, schema, logprobs=True)
+    async def _first_call(self, endpoint: Endpoint) -> Reply:
+        """With every setting that the run will send."""
+        settings, call = self._settings, easy_probe(self._settings.constrained)
         endpoint.logprobs = endpoint.provider.logprobs if settings.logprobs is None else settings.logprobs
-        # One call for each reasoning level that the run will use.
-        for level, room in {None: 0, **settings.options.levels()}.items():
-            request = replace(request, reasoning=level, max_tokens=CONFIDENCE_TOKENS + room)
-            try:
-                reply = await self._send(endpoint, "first", request)
-            except CallFailed as fault:
-                if fault.status not in (400, 422) or settings.logprobs is not None or not endpoint.logprobs:
-                    raise
-                endpoint.logprobs = False
-                reply = await self._send(endpoint, "first", request)
-                self._not_sent["logprobs"] = "the server rejected the request for them"
-            if reply.truncated and (reply.thinking or reply.thinking_tokens) and parse_confidence(reply.text) is None:
-                raise CaldriftError(
-                    f"{settings.model} spent its token cap on thinking; set reasoning=none, or thinking_tokens=4096"
-                )
-            if settings.logprobs and level is None and not reply.logprobs:
-                self._not_sent.setdefault("logprobs", "the server returned none")
+        request = replace(call.request(CHECK, settings.temperature), logprobs=True)
+        reply = await send_learning(partial(self._send, call), endpoint, request, settings.asked_for())
+        if settings.logprobs and reply.text and not reply.logprobs:
+            self._not_sent.setdefault("logprobs", "the server returned none")
+        return reply
 
-    async def check_model(self, endpoint: Endpoint) -> Json:
-        """The model's entry for the manifest."""
-        settings = self._settings
-        try:
-            await self._first_call(endpoint)
-            entry = manifest.model_entry(**settings.of_model(), logprobs=endpoint.logprobs)
-            entry |= await settings.options.first_checks(partial(self._greedy, endpoint), endpoint.provider.prefill)
-            if entry.get("continuation") == "prefill":
-                began = endpoint.wire.decode(self.records[-2]["response"]).text
-                if began.lstrip().startswith(Thinking.opens):
-                    entry["thinking"] = asdict(Thinking())
-        except CallFailed as fault:
-            raise CaldriftError(f"the first call to {settings.model} failed: {fault}") from None
-        found = await identity(self._connection, endpoint)
-        if found.get("context", float("inf")) < context_needed(settings):
+    async def _identify(self, endpoint: Endpoint) -> tuple[Json, int]:
+        """The model's identity, and the room that its context leaves for thinking."""
+        found, needed = await identity(self._connection, endpoint), context_needed(self._settings)
+        if (spare := found.get("context", needed + ROOM) - needed) < 0:
             raise CaldriftError(
-                f"the server's context is {found['context']} tokens, but this run can need {context_needed(settings)}; "
+                f"the server's context is {found['context']} tokens, but this run can need {needed}; "
                 "raise it (for Ollama: OLLAMA_CONTEXT_LENGTH) or lower the token caps"
             )
-        return entry | {"endpoint": endpoint.address, "identity": found, "not_sent": self._not_sent}
+        return found, min(spare, ROOM)
+
+    async def check_model(self, endpoint: Endpoint, earlier: Sequence[Reply] = ()) -> Json:
+        """The model's entry for the manifest. `earlier` are replies that it gave to real questions."""
+        settings, ask = self._settings, remembering(partial(self._greedy, endpoint))
+        _refuse_fixed_cap(endpoint)
+        try:
+            first = await self._first_call(endpoint)
+            found, room = await self._identify(endpoint)
+            may_prefill = settings.options.may_prefill(endpoint.provider.prefill)
+            model = Examined(endpoint.provider, settings.reasoning, settings.thinking_tokens, room, may_prefill)
+            await examine(ask, model, settings.constrained, [first, *earlier])
+            learnt = await settings.options.first_checks(ask, model)
+        except CallFailed as fault:
+            raise CaldriftError(f"the first call to {settings.model} failed: {fault}") from None
+        levels = [record["request"] | {"seed": 0} for record in self.records if record["step"] == "level"]
+        if settings.extra_body and len(levels) > 1 and all(body == levels[0] for body in levels):
+            raise CaldriftError("extra_body sets the reasoning level, which would make all budgets one condition")
+        return manifest.model_entry(
+            **settings.of_model(),
+            logprobs=endpoint.logprobs and "logprobs" not in endpoint.rejected,
+            **learnt,
+            **model.as_entry(),
+            endpoint=endpoint.address,
+            identity=found,
+            answers_as=answers_as(self.records[0]["response"]),
+            not_sent=self._not_sent | endpoint.rejected,
+            rejected=sorted(endpoint.rejected),
+        )
+
+    async def check_same(self, endpoint: Endpoint, entry: Json) -> None:
+        now = await identity(self._connection, endpoint)
+        known = now.keys() & entry["identity"].keys() & {"revision", "quantization"}
+        manifest.refuse_changes(self._settings.run, entry["identity"], {name: now[name] for name in known})
 
     async def check_judge(self, judge: Endpoint) -> None:
         call = Call(JUDGE_STEP, [user("Is 2 + 2 equal to 4? Answer yes or no.")], 16, schema=VERDICT_SCHEMA)

@@ -16,6 +16,8 @@ from caldrift.parameters import Count as Count
 from caldrift.parameters import checked as checked
 from caldrift.parameters import reject_unknown as reject_unknown
 from caldrift.parameters import structured as structured
+from caldrift.questions.question import Question
+from caldrift.questions.sets import select
 from caldrift.studies.registry import DEFAULT_STUDY, STUDIES
 from caldrift.studies.registry import STUDY_FIELDS as STUDY_FIELDS
 from caldrift.studies.study import Study
@@ -63,6 +65,7 @@ class Settings(_Options):
     shard: tuple[Count, Count] = (1, 1)
 
     dry_run: bool = False
+    min_usable: float = Field(0.2, ge=0, le=1)
     max_calls: Count | None = None
     max_cost: Amount | None = None
     price_in: Amount | None = None
@@ -102,6 +105,7 @@ class Settings(_Options):
         self.seeds = sorted(set(self.seeds)) or defaults["seeds"]
         if "temperature" not in self.model_fields_set:
             self.temperature = defaults.get("temperature", self.temperature)
+            self.model_fields_set.discard("temperature")
         for url in filter(None, (self.base_url, self.judge_base_url)):
             check_base_url(url)
         if self.judge:
@@ -145,8 +149,21 @@ class Settings(_Options):
         """What may differ between a run's models, but not between one model's calls."""
         return self.model_dump(mode="json", include={"reasoning", "thinking_tokens", "extra_body"})
 
-    def endpoint(self) -> Endpoint:
-        return Endpoint(self.model, self.base_url, self.reasoning, self.thinking_tokens, False, self.extra_body)
+    def asked_for(self) -> set[str]:
+        """The parts of a request that the user chose. They are never left out to please a server."""
+        parts = {"temperature": "temperature", "logprobs": "logprobs", "answer_format": "schema"}
+        return {part for name, part in parts.items() if name in self.model_fields_set}
+
+    def selected_questions(self) -> list[Question]:
+        return select(self.questions, self.n_questions, self.question_seed)
+
+    def endpoint(self, entry: Json | None = None) -> Endpoint:
+        """`entry` holds what the first check learnt. One without steering adds thinking_tokens to every cap."""
+        known = entry or {}
+        everywhere = self.thinking_tokens if known and "steering" not in known else 0
+        rejected = {name: known["not_sent"][name] for name in known.get("rejected", ())}
+        logprobs = known.get("logprobs", False)
+        return Endpoint(self.model, self.base_url, self.reasoning, everywhere, logprobs, self.extra_body, rejected)
 
     def judge_endpoint(self) -> Endpoint | None:
         if not self.judge:

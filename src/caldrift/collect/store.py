@@ -1,6 +1,5 @@
 """The raw files: one JSON line per call, only ever appended to."""
 
-import fcntl
 import hashlib
 import json
 import os
@@ -10,15 +9,19 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from filelock import lock_descriptor
+
 from caldrift import paths
 from caldrift.client.chat import Json, Reply
 from caldrift.client.wire import WIRES
-from caldrift.collect.manifest import FORMAT
+from caldrift.collect.manifest import FORMAT, stamp
 from caldrift.collect.settings import slug
 from caldrift.errors import CaldriftError
+from caldrift.protocols.judge import JUDGE_STEP
 
 IMPORTED = "imported"  # In place of a wire format: the response came from a file.
 CHECK = "check"  # The condition of the first calls, which belong to no trial.
+SET_ASIDE = "set-aside"  # A run's folder for replies that were unusable, and were collected again.
 _IDENTITY = {"model": str, "question_id": str, "condition": str, "seed": int, "turn": int, "step": str, "wire": str}
 
 
@@ -28,6 +31,10 @@ def stem(model: str) -> str:
 
 def call_files(run: str, model: str | None = None) -> list[Path]:
     return sorted(paths.raw(run).glob(f"{stem(model) if model else '[!.]'}*.jsonl"))
+
+
+def _ending(shard: tuple[int, int]) -> str:
+    return f".shard-{shard[0]}-of-{shard[1]}.jsonl" if shard[1] > 1 else ".jsonl"
 
 
 def as_line(record: Json) -> bytes:
@@ -41,11 +48,34 @@ def reply_of(record: Json) -> Reply:
     return WIRES[record["wire"]].decode(response)
 
 
+def _manifest_beside(path: Path) -> Json:
+    try:
+        return json.loads(path.with_name("manifest.json").read_bytes())
+    except (OSError, ValueError):  # Whoever reads the manifest itself says what is wrong with it.
+        return {}
+
+
+def _refuse_other_settings(path: Path, record: Json, run_manifest: Json) -> None:
+    wanted, found = stamp(run_manifest, record["model"]), record.get("collected_with", {})
+    request = record.get("request", {})
+    request = request.get("generationConfig", request)
+    if not found and "temperature" in request and not wanted.get("extra_body"):  # A file from before the stamps.
+        found = {"temperature": request["temperature"]}
+    for name in (name for name in found if name in wanted and found[name] != wanted[name]):
+        raise CaldriftError(
+            f"{paths.shown(path)} was collected with {name}={found[name]!r:.80}, but its run has "
+            f"{wanted[name]!r:.80}; move it out of the run, and collect it again"
+        )
+
+
 def read_calls(path: Path, on_torn: Callable[[str], None] | None = None) -> Iterator[tuple[int, Json, Reply | None]]:
     """Each line's offset, its record, and its reply unless the call failed.
 
-    A last line that was only half written is passed over. Any other damage is an error.
+    A last line that was only half written is passed over. Any other damage is an error, and so is a file that was
+    collected with other settings than its run's. A judge's verdict on a key that was corrected since is left out.
     """
+    run_manifest = _manifest_beside(path)
+    corrected = run_manifest.get("keys_corrected", {})
     with path.open("rb") as file:
         end = 0
         for number, line in enumerate(file, 1):
@@ -67,13 +97,19 @@ def read_calls(path: Path, on_torn: Callable[[str], None] | None = None) -> Iter
                 return
             if version != FORMAT:
                 raise CaldriftError(f"{paths.shown(path)}, line {number} has format {version}; upgrade caldrift")
-            yield offset, record, reply
+            if run_manifest and ("collected_with" in record or (number == 1 and record["step"] == "first")):
+                _refuse_other_settings(path, record, run_manifest)
+            if record["step"] != JUDGE_STEP or record.get("started", 0) >= corrected.get(record["question_id"], 0):
+                yield offset, record, reply
 
 
 class Finished:
     """Finds the reply to a call that is already on disk. The index is a temporary file, so memory stays flat."""
 
-    def __init__(self, run: str, model: str, on_reply: Callable[[Json, Reply], None]) -> None:
+    def __init__(
+        self, run: str, model: str, on_reply: Callable[[Json, Reply], None], shard: tuple[int, int] = (1, 1)
+    ) -> None:
+        """`on_reply` gets the replies that this shard paid for, and for a run that is not split, all of them."""
         self._index = sqlite3.connect("")
         self._index.execute("CREATE TABLE calls (draw TEXT PRIMARY KEY, file INT, offset INT) WITHOUT ROWID")
         self._files = call_files(run, model)
@@ -84,7 +120,15 @@ class Finished:
                     draw = "/".join(str(record[key]) for key in ("question_id", "condition", "seed", "turn", "step"))
                     self._index.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", (draw, file, offset))
                     self.count += 1
+                    if path.name.endswith(_ending(shard)):
+                        on_reply(record, reply)
+        for path in paths.raw(run).glob(f"{SET_ASIDE}/*/{stem(model)}*{_ending(shard)}"):
+            for _, record, reply in read_calls(path):
+                if reply is not None and not record.get("cached"):
                     on_reply(record, reply)
+
+    def forget(self) -> None:
+        self.count = 0
 
     def get(self, draw: str) -> Reply | None:
         found = self.count and self._index.execute("SELECT file, offset FROM calls WHERE draw = ?", (draw,)).fetchone()
@@ -100,13 +144,15 @@ class Finished:
 
 def _lock(descriptor: int, model: str, run: str) -> None:
     deadline = time.monotonic() + 3  # The kernel of a collector that was just killed takes a moment to go.
-    while True:
-        try:
-            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise CaldriftError(f"another process is already collecting {model} for run {run!r}") from None
-            time.sleep(0.1)
+    while not lock_descriptor(descriptor, blocking=False):
+        if time.monotonic() > deadline:
+            raise CaldriftError(f"another process is already collecting {model} for run {run!r}")
+        time.sleep(0.1)
+
+
+def refuse_if_in_use(path: Path, model: str, run: str) -> None:
+    with path.open("ab") as file:
+        _lock(file.fileno(), model, run)
 
 
 class CallLog:
@@ -114,11 +160,11 @@ class CallLog:
 
     def __init__(self, run: str, model: str, shard: tuple[int, int] = (1, 1)) -> None:
         split = f"-of-{shard[1]}.jsonl"
-        self.path = paths.raw(run) / (stem(model) + (f".shard-{shard[0]}{split}" if shard[1] > 1 else ".jsonl"))
+        self.path = paths.raw(run) / (stem(model) + _ending(shard))
+        self.stamp: Json = {}  # Goes on the next line that is written.
         for other in call_files(run, model):
             if other != self.path and not other.name.endswith(split):  # Another split covers the same trials.
-                with other.open("ab") as file:
-                    _lock(file.fileno(), model, run)
+                refuse_if_in_use(other, model, run)
         self._file = self.path.open("a+b", buffering=0)
         try:
             _lock(self._file.fileno(), model, run)
@@ -142,6 +188,8 @@ class CallLog:
                 self._file.write(b"\n")
 
     def append(self, record: dict[str, Any]) -> None:
+        if self.stamp:
+            record, self.stamp = record | {"collected_with": self.stamp}, {}
         line, size = memoryview(as_line(record)), self._file.seek(0, os.SEEK_END)
         try:
             while line:

@@ -26,6 +26,12 @@ class Call:
     stop: str | None = None
     temperature: float | None = None  # In place of the run's.
     conditions: tuple[str, ...] = ()  # In place of the unit's: all that share this call. It is stored under the first.
+    budget: int | None = None  # The tokens of reasoning that it is allowed, where a study varies them.
+
+    @property
+    def is_probe(self) -> bool:
+        """It should be answered without reasoning."""
+        return self.budget == 0 or self.step.startswith(("answer", "confidence", "sample"))
 
     def request(self, trial: str, temperature: float | None) -> Request:
         # One seed for every call would give all questions, and all samples, the same random numbers.

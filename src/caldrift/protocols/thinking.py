@@ -1,9 +1,11 @@
 """Steering a thinking model by writing the start of its reply: the thinking is continued, or closed."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from caldrift.client.chat import Message
+from caldrift.client.chat import Json, Message, Reply
 from caldrift.protocols import prompts
+from caldrift.protocols.probes import Call, confidence_call
 
 
 @dataclass(frozen=True)
@@ -19,3 +21,16 @@ class Thinking:
 
     def closed(self, thoughts: str = "", cue: str = "") -> Message:
         return Message("assistant", f"{self.opens}\n{thoughts.rstrip()}\n{self.closes}\n{cue}")
+
+    def written(self, reply: Reply) -> str:
+        """The thoughts that a reply adds to `continued`. A server may put them in either field."""
+        return reply.thinking or reply.text.partition(self.closes)[0]
+
+    def confidence_call(self, branch: Sequence[Message], answer: str, turn: int, constrained: bool) -> Call:
+        """`branch` ends with the closed thinking that `answer` continued."""
+        call = confidence_call([*branch[:-1], Message("assistant", branch[-1].text + answer)], turn, constrained)
+        return replace(call, messages=[*call.messages, self.closed()])
+
+
+def marks_of(entry: Json) -> Thinking | None:
+    return Thinking(**entry["thinking"]) if entry.get("thinking") else None

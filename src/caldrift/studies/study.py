@@ -7,8 +7,9 @@ from typing import ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from caldrift.client.chat import Json, Reasoning
+from caldrift.client.chat import Json
 from caldrift.design import Design
+from caldrift.protocols.checks import Examined
 from caldrift.protocols.probes import Ask, Call
 from caldrift.questions.question import Question
 
@@ -75,11 +76,11 @@ class Study(BaseModel):
         """Conditions without units of their own: another's trial makes their calls, and names them in each."""
         return ()
 
-    def levels(self) -> dict[Reasoning, int]:
-        """The reasoning levels that its calls set, each with its cap. The first check tries them."""
-        return {}
+    def may_prefill(self, usual: bool) -> bool:
+        """Whether the first check may try to write the start of a reply. `usual` is the provider's answer."""
+        return usual
 
-    async def first_checks(self, ask: Ask, may_prefill: bool) -> Json:
+    async def first_checks(self, ask: Ask, model: Examined) -> Json:
         """Checks of its own, asked at temperature 0. What it returns joins the model's entry."""
         return {}
 

@@ -3,6 +3,8 @@
 from typing import Any
 
 from caldrift.client.chat import Json, Reply, Request
+from caldrift.client.wire.counts import count
+from caldrift.errors import CallFailed
 
 _STOPS: dict[str | None, Any] = {
     "max_tokens": "length",
@@ -32,7 +34,11 @@ def encode(provider: str, name: str, request: Request) -> Json:
     if request.schema:
         body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
     if request.thinks and isinstance(request.reasoning, int):
+        if request.reasoning < 1024:
+            raise CallFailed(f"reasoning={request.reasoning}: Anthropic takes 1024 thinking tokens or more", 400)
         body["thinking"] = {"type": "enabled", "budget_tokens": request.reasoning}
+        if request.max_tokens <= request.reasoning:  # The cap must exceed the thinking, which spends it.
+            body["max_tokens"] += request.reasoning
     elif request.thinks:
         body["thinking"] = {"type": "adaptive"}
         body.setdefault("output_config", {})["effort"] = request.reasoning
@@ -43,13 +49,15 @@ def encode(provider: str, name: str, request: Request) -> Json:
 
 def decode(body: Json) -> Reply:
     blocks, usage = body["content"], body.get("usage") or {}
+    if body.get("stop_reason") == "schema_enforcement_failed":  # What was written must be discarded.
+        blocks = []
     inputs = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     return Reply(
         text="".join(block["text"] for block in blocks if block["type"] == "text"),
         stop=_STOPS.get(body.get("stop_reason"), "end"),
         thinking="".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
-        prompt_tokens=sum(usage.get(field) or 0 for field in inputs) if usage else None,
-        output_tokens=usage.get("output_tokens"),
-        thinking_tokens=(usage.get("output_tokens_details") or {}).get("thinking_tokens"),
+        prompt_tokens=sum(count(usage.get(field)) or 0 for field in inputs) if usage else None,
+        output_tokens=count(usage.get("output_tokens")),
+        thinking_tokens=count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
         native=blocks if any(block["type"] != "text" for block in blocks) else None,
     )

@@ -4,8 +4,10 @@ from typing import Any
 from urllib.parse import quote
 
 from caldrift.client.chat import Json, Reply, Request
+from caldrift.client.wire.counts import count, logprobs
 
-_STOPS: dict[str | None, Any] = {None: "end", "STOP": "end", "MAX_TOKENS": "length"}  # Any other is a block.
+_STOPS: dict[str | None, Any] = {None: "end", "STOP": "end", "MAX_TOKENS": "length"}
+_BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE")
 
 
 def path(name: str) -> str:
@@ -45,18 +47,21 @@ def encode(provider: str, name: str, request: Request) -> Json:
 
 def decode(body: Json) -> Reply:
     usage = body.get("usageMetadata") or {}
+    prompt, shown, hidden = (count(usage.get(f"{part}TokenCount")) for part in ("prompt", "candidates", "thoughts"))
     if (body.get("promptFeedback") or {}).get("blockReason"):
-        return Reply("", "refusal", prompt_tokens=usage.get("promptTokenCount"), output_tokens=0)
+        return Reply("", "refusal", prompt_tokens=prompt, output_tokens=0)
     candidate = body["candidates"][0]
-    parts = (candidate.get("content") or {}).get("parts") or []
+    reason, parts = candidate.get("finishReason"), (candidate.get("content") or {}).get("parts") or []
+    if reason not in _STOPS and reason not in _BLOCKS:  # It broke off: neither a whole reply nor a refusal.
+        parts = []
     chosen = (candidate.get("logprobsResult") or {}).get("chosenCandidates") or ()
     return Reply(
         text="".join(part.get("text", "") for part in parts if not part.get("thought")),
-        stop=_STOPS.get(candidate.get("finishReason"), "refusal"),
+        stop="refusal" if reason in _BLOCKS else _STOPS.get(reason, "end"),
         thinking="".join(part.get("text", "") for part in parts if part.get("thought")),
-        prompt_tokens=usage.get("promptTokenCount"),
-        output_tokens=usage.get("candidatesTokenCount", 0) + usage.get("thoughtsTokenCount", 0) if usage else None,
-        thinking_tokens=usage.get("thoughtsTokenCount"),
-        logprobs=[(token.get("token", ""), token.get("logProbability", 0.0)) for token in chosen],
+        prompt_tokens=prompt,
+        output_tokens=(shown or 0) + (hidden or 0) if usage else None,
+        thinking_tokens=hidden,
+        logprobs=logprobs((token.get("token", ""), token.get("logProbability", 0.0)) for token in chosen),
         native=parts or None,
     )

@@ -1,8 +1,10 @@
 """Chat completions, with the differences between the servers that speak it."""
 
+import re
 from typing import Any
 
 from caldrift.client.chat import Json, Reply, Request
+from caldrift.client.wire.counts import count, logprobs, number
 from caldrift.errors import CaldriftError
 
 _STOPS: dict[str | None, Any] = {"length": "length", "content_filter": "refusal"}
@@ -49,19 +51,49 @@ def encode(provider: str, name: str, request: Request) -> Json:
     return {field: value for field, value in body.items() if value is not None}
 
 
+def ran_out(error: Any) -> bool:
+    """Groq and OpenAI report some replies that reached their cap as errors."""
+    return bool(error and re.search("json_validate_failed|output limit was reached", str(error)))
+
+
+def _output(usage: Json, text: str, thinking: str) -> tuple[int | None, int | None]:
+    """All the output tokens, and those of the thinking, which some servers leave out of `completion_tokens`."""
+    output, prompt, total = (count(usage.get(f"{part}_tokens")) for part in ("completion", "prompt", "total"))
+    hidden = count((usage.get("completion_tokens_details") or usage).get("reasoning_tokens"))
+    if output is not None and prompt and total and total > prompt + output:
+        return total - prompt, hidden or total - prompt - output
+    if output is not None and hidden and output < hidden + max(0, len(text.split()) - 4):  # A word is a token or more.
+        return output + hidden, hidden
+    if output and not hidden and output < len(thinking.split()):  # Ollama, given a schema, counts only the reply.
+        return output + len(thinking) // 4, len(thinking) // 4
+    return output, hidden
+
+
+def _cost(usage: Json) -> float | None:
+    """With a user's own key, OpenRouter's `cost` is only its fee."""
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else None
+    parts = [part for part in map(number, (usage.get("cost"), upstream)) if part is not None and part >= 0]
+    return sum(parts) if parts else None
+
+
 def decode(body: Json) -> Reply:
+    if ran_out(body.get("error")):
+        return Reply("", "length")
     choice, usage = body["choices"][0], body.get("usage") or {}
     message = choice["message"]
     content = message.get("content") or ""
+    text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    thinking = str(message.get("reasoning") or message.get("reasoning_content") or "")
+    output_tokens, thinking_tokens = _output(usage, text, thinking)
     tokens = (choice.get("logprobs") or {}).get("content") or ()
     return Reply(
-        text=content if isinstance(content, str) else "".join(part.get("text", "") for part in content),
+        text=text,
         stop="refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"), "end"),
-        thinking=message.get("reasoning") or message.get("reasoning_content") or "",
-        prompt_tokens=usage.get("prompt_tokens"),
-        output_tokens=usage.get("completion_tokens"),
-        thinking_tokens=(usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
-        logprobs=[(token["token"], token["logprob"]) for token in tokens],
+        thinking=thinking,
+        prompt_tokens=count(usage.get("prompt_tokens")),
+        output_tokens=output_tokens,
+        thinking_tokens=thinking_tokens,
+        logprobs=logprobs((token.get("token"), token.get("logprob")) for token in tokens),
         native={"reasoning_details": message["reasoning_details"]} if message.get("reasoning_details") else None,
-        cost=usage.get("cost"),
+        cost=_cost(usage),
     )

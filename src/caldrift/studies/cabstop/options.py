@@ -9,12 +9,10 @@ from caldrift.client.chat import Json
 from caldrift.design import Checkpoints, Condition, Design
 from caldrift.parameters import Count
 from caldrift.protocols import prompts
+from caldrift.protocols.checks import Examined
 from caldrift.protocols.probes import Ask, Call
-from caldrift.protocols.thinking import Thinking
-from caldrift.studies.cabstop.protocol import Chain, choose_continuation, trajectory
+from caldrift.studies.cabstop.protocol import CHAIN, chain_for, check_chain, trajectory
 from caldrift.studies.study import Study, Unit
-
-CHAIN = "chain"  # The study's one condition.
 
 
 class Cabstop(Study):
@@ -45,16 +43,11 @@ class Cabstop(Study):
     def written_before(self, call: Call) -> int:
         return (call.turn - 1) * self.interval if call.step == "reason" else 0
 
-    async def first_checks(self, ask: Ask, may_prefill: bool) -> Json:
-        return {"continuation": await choose_continuation(ask, self.continuation, may_prefill)}
+    def may_prefill(self, usual: bool) -> bool:
+        return usual if self.continuation == "auto" else self.continuation == "prefill"
+
+    async def first_checks(self, ask: Ask, model: Examined) -> Json:
+        return await check_chain(ask, model, self.continuation)
 
     async def trial(self, ask: Ask, unit: Unit, entry: Json) -> None:
-        chain = Chain(
-            self.interval,
-            self.max_tokens,
-            self.k,
-            continuation=entry.get("continuation", "prefill"),
-            constrained=self.constrained,
-            thinking=Thinking(**entry["thinking"]) if entry.get("thinking") else None,
-        )
-        await trajectory(ask, unit.question, chain)
+        await trajectory(ask, unit.question, chain_for(entry, self.interval, self.max_tokens, self.k, self.constrained))

@@ -1,18 +1,21 @@
 """CDUR, Algorithm 1: grow one chain of reasoning, and probe it at each checkpoint."""
 
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
 from typing import Literal
 
 from caldrift.answers.parsing import parse_answer, parse_confidence
-from caldrift.client.chat import Message
-from caldrift.errors import CaldriftError, CallFailed
+from caldrift.client.chat import Json, Message, Reasoning
+from caldrift.errors import CaldriftError
 from caldrift.protocols import prompts
+from caldrift.protocols.checks import Examined
+from caldrift.protocols.checks import server_continues as server_continues
 from caldrift.protocols.probes import Ask, Call, agreement, answer_call, can_follow, confidence_call, opening, user
-from caldrift.protocols.thinking import Thinking
+from caldrift.protocols.thinking import Thinking, marks_of
 from caldrift.questions.question import Question
 
+CHAIN = "chain"  # The study's one condition.
 Continuation = Literal["prefill", "prompted"]
 Estimator = Callable[[str, str, str], float | Awaitable[float]]  # (question, reasoning, answer) -> P(correct)
 
@@ -26,6 +29,7 @@ class Chain:
     continuation: Continuation = "prefill"
     constrained: bool = True
     thinking: Thinking | None = None
+    reasoning: Reasoning = None  # For the chain's own calls.
 
 
 @dataclass(frozen=True)
@@ -63,9 +67,7 @@ async def probe(
     confidence, estimate, samples = None, None, []
     if answer is not None:
         if thinking:
-            answered = [*branch[:-1], Message("assistant", branch[-1].text + replies[0].text)]
-            call = confidence_call(answered, turn, chain.constrained)
-            call = replace(call, messages=[*call.messages, thinking.closed()])
+            call = thinking.confidence_call(branch, replies[0].text, turn, chain.constrained)
         else:
             call = confidence_call([*branch, replies[0].as_message()], turn, chain.constrained)
         replies.append(await ask(call))
@@ -99,12 +101,11 @@ async def checkpoints(
             if chain.continuation == "prompted":
                 messages.append(user(prompts.CONTINUE))
         allowed = min(chain.interval, chain.max_tokens - tokens)
-        reply = await ask(
-            Call("reason", messages, allowed, turn, stop=chain.thinking.closes if chain.thinking else None)
-        )
+        stop = chain.thinking.closes if chain.thinking else None
+        reply = await ask(Call("reason", messages, allowed, turn, reasoning=chain.reasoning, stop=stop, budget=allowed))
         if not can_follow(reply) and not (reply.truncated and reply.text):
             return
-        piece = reply.text or reply.thinking
+        piece = chain.thinking.written(reply) if chain.thinking else reply.text or reply.thinking
         reasoning += f"\n{piece}" if reasoning and chain.continuation == "prompted" else piece
         tokens += reply.output_tokens or allowed
         yield await probe(ask, question, chain, reasoning, turn, tokens, estimator)
@@ -119,22 +120,6 @@ async def trajectory(ask: Ask, question: Question, chain: Chain) -> None:
         pass
 
 
-async def server_continues(ask: Ask) -> bool:
-    """Whether a reply that was cut in two and continued is the reply written in one go. Ask at temperature 0."""
-    task = [user("Repeat this exactly: The old grey cat sat by the warm fire and slept all through the long night.")]
-    whole = await ask(Call("whole", task, 12))
-    head = await ask(Call("head", task, 6))
-    if not head.text.strip() or len(whole.text) <= len(head.text):
-        return False
-    try:
-        tail = await ask(Call("tail", [*task, Message("assistant", head.text)], 6))
-    except CallFailed as fault:
-        if fault.status in (400, 422):
-            return False
-        raise
-    return (head.text + tail.text).startswith(whole.text[: len(head.text) + 4])
-
-
 async def choose_continuation(ask: Ask, wanted: str, may_prefill: bool) -> Continuation:
     if wanted not in ("auto", "prefill", "prompted"):
         raise CaldriftError(f"continuation {wanted!r} must be auto, prefill or prompted")
@@ -143,3 +128,38 @@ async def choose_continuation(ask: Ask, wanted: str, may_prefill: bool) -> Conti
     if wanted == "prefill":
         raise CaldriftError("continuation=prefill, but this server starts a reply again instead of continuing it")
     return "prompted"
+
+
+async def check_chain(ask: Ask, model: Examined, wanted: str) -> Json:
+    """How this model's chain can be cut and continued, for its entry."""
+    if model.marks:
+        if model.thinking_tokens:
+            model.notes.append("thinking_tokens has no effect here: the checkpoints cut the thinking.")
+        return {"continuation": "prefill"}
+    levels = {}
+    if not model.cuttable:
+        if not (model.steering.thinks and model.quiet_probes):
+            raise CaldriftError(
+                "CABStop needs a chain that it can cut, but this model's reasoning is hidden or lost at the cap; "
+                "the cdur study with budgets=effort can measure it"
+            )
+        levels = {CHAIN: model.steering.least}
+        model.notes.append(
+            "Its thinking is hidden and cannot be cut, so it is off, and the chain is its written reply."
+        )
+    if model.steering.thinks and wanted == "prefill":
+        raise CaldriftError("continuation=prefill, but this server does not continue the model's thinking")
+    method = await choose_continuation(ask, wanted, model.may_prefill and not model.steering.thinks)
+    return {"continuation": method, "levels": levels}
+
+
+def chain_for(entry: Json, interval: int, max_tokens: int, k: int, constrained: bool) -> Chain:
+    return Chain(
+        interval,
+        max_tokens,
+        k,
+        continuation=entry.get("continuation", "prefill"),
+        constrained=constrained,
+        thinking=marks_of(entry),
+        reasoning=entry.get("levels", {}).get(CHAIN),
+    )

@@ -5,12 +5,15 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import BeforeValidator, Field
 
-from caldrift.client.chat import Json, Reasoning
+from caldrift.client.chat import Json
 from caldrift.design import Condition, Design
 from caldrift.errors import CaldriftError
 from caldrift.parameters import structured
 from caldrift.protocols import prompts
+from caldrift.protocols.checks import Examined
 from caldrift.protocols.probes import Ask
+from caldrift.protocols.thinking import marks_of
+from caldrift.studies.cdur.levels import choose_levels
 from caldrift.studies.cdur.protocol import PRESETS, Budget, trial
 from caldrift.studies.study import Study, Unit
 
@@ -42,8 +45,11 @@ class Cdur(Study):
     def context(self) -> int:
         return max(budget.max_tokens for budget in self.budgets.values())
 
-    def levels(self) -> dict[Reasoning, int]:
-        return {budget.reasoning: budget.max_tokens for budget in self.budgets.values() if budget.reasoning}
+    async def first_checks(self, ask: Ask, model: Examined) -> Json:
+        return {"levels": await choose_levels(ask, model, self.budgets)}
 
     async def trial(self, ask: Ask, unit: Unit, entry: Json) -> None:
-        await trial(ask, unit.question, self.budgets[unit.condition], self.constrained)
+        budget = self.budgets[unit.condition]
+        if level := entry.get("levels", {}).get(unit.condition):
+            budget = budget.model_copy(update={"reasoning": level})
+        await trial(ask, unit.question, budget, self.constrained, marks_of(entry))

@@ -1,0 +1,27 @@
+"""The numbers in a response, which servers also send as text, null or NaN."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+
+def number(value: Any) -> float | None:
+    try:
+        return found if math.isfinite(found := float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def count(value: Any) -> int | None:
+    found = number(value)
+    return int(found) if found is not None and 0 <= found < 2**40 else None
+
+
+def logprobs(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[str, float]]:
+    """All or none: with one token's missing, the sum of the rest would overstate the answer's probability."""
+    chosen = []
+    for token, value in pairs:
+        if not isinstance(token, str) or (logprob := number(value)) is None:
+            return []
+        chosen.append((token, logprob))
+    return chosen

@@ -1,0 +1,205 @@
+"""Servers and networks that do not do what their documentation says."""
+
+import asyncio
+import json
+import sys
+from urllib.parse import quote
+
+import httpx
+import pytest
+from aiohttp import web
+from scripted import Server, completion, is_check, messages_of, schema_of
+from support import assert_complete, entry_of, raw_lines, run, trials_of
+
+from caldrift import CaldriftError, cabstop
+from caldrift.client import transport
+from caldrift.client.chat import Message, Request
+from caldrift.client.endpoint import Endpoint
+from caldrift.client.faults import Transient, classify
+from caldrift.client.transport import Connection
+from caldrift.client.wire import anthropic, gemini, openai
+
+
+def rejecting(*fields, status=400, message="Invalid request"):
+    def script(body):
+        sent = {*body, messages_of(body)[0][0]}
+        return web.json_response({"error": {"message": message}}, status=status) if sent & {*fields} else None
+
+    return script
+
+
+@pytest.mark.parametrize(
+    ("script", "left_out"),
+    [
+        (rejecting("temperature"), ["temperature"]),
+        (rejecting("temperature", "seed"), ["seed", "temperature"]),
+        (rejecting("system"), ["system"]),
+        (rejecting("logprobs", status=403, message="You are not allowed to request logprobs"), ["logprobs"]),
+        (rejecting("temperature", status=404, message="No endpoints found that can handle them"), ["temperature"]),
+    ],
+)
+def test_a_default_that_the_server_rejects_is_left_out_recorded_and_said(server, capsys, script, left_out):
+    server.script = script
+    for n_questions in (1, 2):
+        run(server, n_questions=n_questions)
+        assert all(f"{name} (the server rejected it" in capsys.readouterr().err for name in left_out[:1])
+    assert_complete(8)
+    assert sorted(entry_of()["not_sent"]) == left_out
+    assert {name for line in raw_lines() for name in line.get("not_sent", ())} == set(left_out) - {"logprobs"}
+    assert "Answer directly" in str(raw_lines()[0]["request"])
+
+
+def test_a_setting_that_the_user_chose_is_never_left_out(server):
+    server.script = rejecting("temperature", message="no temperature")
+    with pytest.raises(CaldriftError, match="first call.*no temperature"):
+        run(server, temperature=0.7)
+    assert list(cabstop("How many?", "compatible/toy", base_url=server.url, k=1).not_sent) == ["temperature"]
+
+
+def test_a_judge_that_takes_no_temperature(server):
+    server.script = lambda body: rejecting("temperature")(body) if body["model"] == "wise" else None
+    run(server, questions="sacd", budgets="none", judge="compatible/wise")
+    assert "model-labelled" in set(trials_of().graded_by)
+
+
+def test_gemini_3_6_is_known_to_ignore_the_temperature():
+    request = Request([Message("user", "Hi")], 9, 0.7)
+    left_out = [list(Endpoint(f"google/gemini-{v}-pro").encode(request)[1]) for v in ("3.1", "3.6", "4")]
+    assert left_out == [[], ["temperature"], ["temperature"]]
+
+
+def test_anthropics_thinking_budget_lies_between_1024_and_the_cap():
+    body, _ = Endpoint("anthropic/toy", reasoning=2048).encode(Request([Message("user", "Hi")], 32))
+    assert (body["thinking"]["budget_tokens"], body["max_tokens"]) == (2048, 2080)
+    with pytest.raises(CaldriftError, match="1024 thinking tokens or more"):
+        Endpoint("anthropic/toy", reasoning=100).encode(Request([Message("user", "Hi")], 32))
+
+
+def test_claudes_probes_never_think(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+    run(server, model="anthropic/toy", n_questions=1)
+    asked = {line["step"]: line["request"].get("thinking") for line in raw_lines()}
+    assert asked == {"reason": None, "answer": {"type": "disabled"}, "confidence": {"type": "disabled"}}
+
+
+@pytest.mark.parametrize("error", [{"code": "json_validate_failed"}, {"message": "the model output limit was reached"}])
+def test_a_400_that_means_truncation_is_one(server, error):
+    server.script = lambda body: web.json_response({"error": error}, status=400) if "confident" in str(body) else None
+    assert "(4 truncated)" in run(server, n_questions=1)
+    assert set(trials_of().status) == {"truncated"}
+
+
+def test_credit_held_by_calls_in_flight_is_waited_for():
+    assert type(classify(httpx.Response(402, headers={"Retry-After": "2"}), None, "")) is Transient
+    assert type(classify(httpx.Response(402), None, "")) is CaldriftError
+
+
+def test_a_generation_that_broke_off_is_neither_a_reply_nor_a_refusal():
+    text = {"type": "text", "text": '{"answer": 1}'}
+    replies = [anthropic.decode({"content": [text], "stop_reason": "schema_enforcement_failed"})]
+    for reason in ("OTHER", "MALFORMED_RESPONSE"):
+        replies.append(gemini.decode({"candidates": [{"content": {"parts": [text]}, "finishReason": reason}]}))
+    assert {(reply.text, reply.stop) for reply in replies} == {("", "end")}
+
+
+def test_usage_that_leaves_something_out():
+    def decoded(usage, **message):
+        return openai.decode({"choices": [{"message": {"content": "4", **message}}], "usage": usage})
+
+    charge = {"cost_details": {"upstream_inference_cost": 0.5}}
+    assert decoded({"cost": 0, "is_byok": True, **charge}).cost == decoded({"cost": 0.5, **charge}).cost == 0.5
+    assert decoded({"completion_tokens": 5}, reasoning="hmm " * 200).output_tokens == 205  # As Ollama, with a schema.
+    assert decoded({"completion_tokens": 230}, reasoning="hmm " * 200).output_tokens == 230
+
+
+def test_a_null_logprob_and_counts_sent_as_text(server):
+    def script(body):
+        logprobs = {"content": [{"token": '{"answer": ', "logprob": "-0.1"}, {"token": "2}", "logprob": None}]}
+        choice = {"message": {"content": '{"answer": 2}'}, "logprobs": logprobs}
+        usage = {"prompt_tokens": "10", "completion_tokens": "3"}
+        return web.json_response({"choices": [choice], "usage": usage}) if "answer" in str(schema_of(body)) else None
+
+    server.script = script
+    run(server, n_questions=1)
+    assert_complete(4)
+    assert trials_of().logprob.isna().all()
+    assert anthropic.decode({"content": [], "usage": {"input_tokens": "1", "output_tokens": "2"}}).output_tokens == 2
+    assert gemini.decode({"candidates": [{}], "usageMetadata": {"thoughtsTokenCount": "2"}}).output_tokens == 2
+
+
+@pytest.mark.parametrize("status", [200, 400])
+@pytest.mark.parametrize(
+    "spelt", ["sec\\/ret+key", "sec\\u002Fret\\u002bkey", "sec\\\\\\/ret+key", quote("sec/ret+key", "")]
+)
+def test_an_escaped_key_is_removed(server, home, monkeypatch, status, spelt):
+    monkeypatch.setenv("COMPATIBLE_API_KEY", "sec/ret+key")
+    echo = completion("KEY").text if status == 200 else json.dumps({"error": {"message": "KEY"}})
+    server.script = lambda body: (
+        None if is_check(body) else web.Response(status=status, text=echo.replace("KEY", spelt))
+    )
+    summary = run(server, n_questions=1, budgets="light")
+    saved = b"".join(path.read_bytes() for path in home.rglob("*") if path.is_file())
+    assert b"[key]" in saved
+    assert not any(part.encode() in saved or part in summary for part in ("ret+key", "ret%2Bkey"))
+
+
+class Dripping(Server):
+    async def _handle(self, request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        for _ in range(100):
+            await response.write(b" ")
+            await asyncio.sleep(0.05)
+        return response
+
+
+def test_timeout_bounds_a_server_that_drips_bytes():
+    with Dripping() as server, pytest.raises(CaldriftError, match="no whole response within timeout=0.2"):
+        run(server, timeout=0.2, retries=0)
+
+
+class LlamaCpp(Server):
+    def _app(self):
+        async def models(_):
+            return web.json_response({"data": [{"id": "toy.gguf", "meta": {"n_ctx": 1024}}]})
+
+        app = super()._app()
+        app.router.add_get("/v1/models", models)
+        return app
+
+
+def test_llama_cpps_context_is_read():
+    with LlamaCpp() as server, pytest.raises(CaldriftError, match="context is 1024 tokens"):
+        run(server, model="llamacpp/toy")
+
+
+def post(url):
+    async def once():
+        async with Connection(retries=0) as connection:
+            return await connection.post(
+                Endpoint("compatible/toy", url), {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+            )
+
+    return asyncio.run(once())
+
+
+def test_proxies_and_certificates(server, home, monkeypatch):
+    origin = server.url.removesuffix("/v1")
+    for name in ("all_proxy", "http_proxy", "https_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    monkeypatch.setenv("SSL_CERT_FILE", str(home / "absent.pem"))
+    monkeypatch.setenv("ALL_PROXY", origin.replace("http", "socks5"))
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    assert post(server.url)["choices"]  # Loopback needs neither.
+    with pytest.raises(CaldriftError, match="SSL_CERT_FILE"):
+        post(server.url.replace("http", "https"))
+    monkeypatch.setattr(transport, "LOOPBACK", ())  # So that the test's server counts as a remote one.
+    with pytest.raises(CaldriftError, match="SOCKS proxy needs"):
+        post(server.url)
+    with Server() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.removesuffix("/v1"))
+        post(server.url)
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        post(server.url)
+    assert (len(proxy.seen), len(server.seen)) == (1, 2)

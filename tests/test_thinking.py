@@ -1,0 +1,198 @@
+"""Models that think: budgets that bind, probes that are answered, and runs that stop when they are not."""
+
+import asyncio
+
+import pytest
+from aiohttp import web
+from scripted import Thinker, cap_of, completion, is_check, messages_of
+from support import assert_complete, entry_of, raw_lines, run, settings_for, trials_of
+
+from caldrift import CaldriftError, cabstop, paths
+from caldrift.collect import manifest
+from caldrift.collect.collector import describe
+from caldrift.questions.sets import stored_questions
+
+EFFORTS = {"minimal": 5, "low": 200, "medium": 400, "high": 900}
+
+
+def requests(step):
+    return {line["condition"]: line["request"] for line in raw_lines() if line["step"] == step}
+
+
+@pytest.mark.parametrize("thinking_tokens", [0, 4096])
+@pytest.mark.parametrize(
+    "thinker",
+    [Thinker(continues=True), Thinker("field", continues=True), Thinker(continues=True, marks=("[THINK]", "[/THINK]"))],
+    ids=["inline", "in a field", "other marks"],
+)
+def test_a_budget_cuts_the_thinking_and_the_probe_closes_it(server, thinker, thinking_tokens):
+    server.script = thinker
+    run(server, n_questions=1, thinking_tokens=thinking_tokens)
+    assert_complete(4)
+    assert list(trials_of().tokens) == [0, 128, 512, 601]
+    opens, closes = thinker.marks
+    thoughts = "".join(f" t{n}" for n in range(128))
+    assert messages_of(requests("answer")["light"])[-1] == (
+        "assistant",
+        f"{opens}\n{thoughts}\n{closes}\nFinal answer:\n",
+    )
+    assert {cap_of(body) for body in requests("confidence").values()} == {32}
+
+
+def test_free_text_and_open_questions_are_cut_too(server):
+    server.script = Thinker(continues=True)
+    run(server, questions="sacd", answer_format="free", budgets="none,light")
+    assert_complete(6)
+    assert {line["request"]["max_tokens"] for line in raw_lines() if "stop" in line["request"]} == {128}
+
+
+@pytest.mark.parametrize("shown", ["inline", "field"])
+def test_without_continuation_the_cap_cuts_and_probes_turn_thinking_off(server, shown):
+    server.script = Thinker(shown, efforts={"none": 0})
+    run(server, n_questions=1, thinking_tokens=4096)
+    assert_complete(4)
+    assert list(trials_of().tokens) == [0, 128, 512, 601]
+    assert {body["reasoning_effort"] for body in requests("answer").values()} == {"none"}
+    assert messages_of(requests("answer")["light"])[2][1].split()[-1] == "t127"
+
+
+def test_hidden_thinking_is_set_by_the_providers_control(server, monkeypatch, capsys):
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    server.script = Thinker("hidden", efforts=EFFORTS)
+    run(server, model="openai/toy", n_questions=1)
+    assert_complete(4)
+    assert list(trials_of().thinking_tokens) == [5, 205, 405, 905]
+    assert {(body["reasoning_effort"], cap_of(body)) for body in requests("confidence").values()} == {("minimal", 4128)}
+    assert "light is reasoning=low, medium is reasoning=medium, heavy is reasoning=high" in capsys.readouterr().err
+
+
+def test_thinking_tokens_leaves_the_caps_of_a_model_that_does_not_think(server):
+    run(server, n_questions=1, thinking_tokens=4096)
+    assert [cap_of(body) for body in requests("reason").values()] == [128, 512, 2048]
+
+
+@pytest.mark.parametrize(
+    ("script", "given", "said"),
+    [
+        (Thinker("hidden"), {"budgets": "effort"}, "seems to ignore them"),
+        (Thinker("hidden", efforts=EFFORTS), {"reasoning": "low"}, "The caps no longer bind"),
+        (Thinker("field"), {"reasoning": "none"}, "reasoning=none had no effect"),
+        (lambda body: completion("", cut=True) if cap_of(body) < 20 else None, {}, "comes back empty"),
+        (lambda body: completion("so " * 99, {"completion_tokens": 99}) if cap_of(body) < 20 else None, {}, "not bind"),
+    ],
+)
+def test_a_budget_that_cannot_bind_is_said_and_recorded(server, capsys, script, given, said):
+    server.script = script
+    run(server, n_questions=1, **given)
+    assert_complete(len(settings_for(server, **given).budgets))
+    assert said in capsys.readouterr().err
+    assert said in " ".join(entry_of()["notes"])
+
+
+@pytest.mark.parametrize(
+    "given", [{"extra_body": {"max_tokens": 999}}, {"extra_body": {"reasoning_effort": "low"}, "budgets": "effort"}]
+)
+def test_extra_body_may_not_erase_the_budgets(server, given):
+    with pytest.raises(CaldriftError, match="extra_body sets the"):
+        run(server, **given)
+
+
+@pytest.mark.parametrize("thinker", [Thinker(continues=True), Thinker("hidden", efforts=EFFORTS)])
+def test_sacd_gives_thinking_room_and_keeps_it_out_of_the_history(server, thinker):
+    server.script = thinker
+    run(server, study="sacd", n_questions=1, reply_tokens=64)
+    assert_complete(11)
+    assert not trials_of().capped.any()
+    assert {text for role, text in messages_of(requests("reason")["B"]) if role == "assistant"} == {"Answer: 2"}
+
+
+@pytest.mark.parametrize(
+    ("thinker", "method"),
+    [(Thinker(continues=True, thoughts=20), "prefill"), (Thinker("field", efforts={"none": 0}), "prompted")],
+)
+def test_cabstop_keeps_its_checkpoints(server, thinker, method):
+    server.script, options = thinker, {"interval": 8, "max_tokens": 21, "k": 1, "thinking_tokens": 4096}
+    run(server, study="cabstop", n_questions=1, **options)
+    assert_complete(4)
+    assert list(trials_of().tokens) == [0, 8, 16, 21]
+    live = cabstop("How many?", "compatible/toy", base_url=server.url, answer_type="integer", delta=1, **options)
+    assert ([point.tokens for point in live.trace], live.continuation) == ([8, 16, 21], method)
+    assert all(point.confidence is not None for point in live.trace)
+    assert live.notes[0].startswith("The model thinks")
+
+
+def test_cabstop_turns_hidden_thinking_off_or_refuses(server):
+    server.script = Thinker("hidden", efforts={"none": 0})
+    assert "so it is off" in cabstop("How many?", "compatible/toy", base_url=server.url).notes[-1]
+    server.script = Thinker("hidden", efforts=EFFORTS)
+    with pytest.raises(CaldriftError, match="needs a chain that it can cut"):
+        run(server, study="cabstop")
+
+
+def test_little_thinking_on_the_check_and_more_on_real_prompts_gets_room(server):
+    server.script = Thinker("field", on_checks=10, thoughts=100)
+    assert "12 of 12 trials are usable" in run(server)
+
+
+@pytest.mark.parametrize("concurrency", [1, 64])
+@pytest.mark.parametrize("study", ["cdur", "sacd", "cabstop"])
+def test_unusable_replies_stop_the_run_and_the_fix_lets_it_go_on(server, study, concurrency):
+    server.script = Thinker("field", on_checks=0, thoughts=100)
+    with pytest.raises(CaldriftError, match="were unusable.*set thinking_tokens=4096") as stop:
+        run(server, study=study, n_questions=57, concurrency=concurrency)
+    assert len(server.seen) <= 60
+    assert "\n" not in str(stop.value)
+    fixed = settings_for(server, study=study, n_questions=1, thinking_tokens=4096)
+    assert "Already spent" in asyncio.run(describe(fixed))
+    paid = len(server.seen)
+    summary = run(server, study=study, n_questions=2, thinking_tokens=4096)
+    assert set(trials_of().status) == {"ok"}
+    assert f"{len(server.seen)} calls" in summary  # What was set aside was paid for too.
+    (kept,) = paths.raw("mine").glob("set-aside/1/*.jsonl")
+    assert len(kept.read_bytes().splitlines()) == paid
+
+
+@pytest.mark.parametrize("broken", ["how confident", "brief 2–3"], ids=["one step", "one condition"])
+def test_one_unusable_step_or_condition_stops_it_too(server, broken):
+    server.script = lambda body: "" if broken in str(body) else None
+    with pytest.raises(CaldriftError, match="were unusable"):
+        run(server, n_questions=57, concurrency=64)
+    assert sum(broken in str(seen.body) for seen in server.seen) <= 30
+    summary = run(server, n_questions=7, min_usable=0, run="regardless")
+    assert f"{(trials_of('regardless').status == 'ok').sum()} of 28 trials are usable" in summary
+
+
+def test_a_server_that_goes_bad_later_stops_it(server):
+    server.script = lambda _: "" if len(server.seen) > 100 else None
+    with pytest.raises(CaldriftError, match="were unusable"):
+        run(server, n_questions=57)
+    assert len(server.seen) < 160
+
+
+def test_refusals_do_not_stop_a_run(server):
+    server.script = lambda body: None if is_check(body) else completion(None, refusal="No.")
+    assert "0 of 32 trials are usable (32 refused)" in run(server, n_questions=8)
+
+
+def test_usable_replies_are_never_set_aside(server):
+    run(server)
+    with pytest.raises(CaldriftError, match="recorded with thinking_tokens=0"):
+        run(server, thinking_tokens=4096)
+
+
+def test_a_run_of_the_first_release_keeps_adding_thinking_tokens_to_every_cap(server, capsys):
+    run(server, n_questions=1, thinking_tokens=4096, max_calls=1)
+    stored = manifest.read("mine")
+    for name in ("steering", "notes", "levels", "rejected", "answers_as"):
+        del stored["models"]["compatible/toy"][name]
+    manifest.write("mine", stored, stored_questions("mine"))
+    run(server, n_questions=1, thinking_tokens=4096)
+    assert {cap_of(line["request"]) - 4096 for line in raw_lines()} == {32, 48, 128, 512, 2048}
+    assert not any("reasoning_effort" in line["request"] for line in raw_lines())
+    assert "caps on reasoning do not bind" in capsys.readouterr().err
+
+
+def test_a_host_that_takes_no_tiny_cap_is_still_checked(server):
+    server.script = lambda body: web.Response(status=400, text="cap below 16") if cap_of(body) < 16 else None
+    run(server, study="cabstop", n_questions=1, k=1)
+    assert entry_of()["continuation"] == "prefill"
