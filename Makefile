@@ -32,8 +32,8 @@ check: $(READY) ## For CI: make check RUN=mine BASELINE=old CANDIDATE=new fails 
 evidence: $(READY) ## Download other groups' public responses (165 MB), and rebuild their tables and figures
 	@$(CALDRIFT) evidence
 
-lab: $(READY) ## Open the notebooks in JupyterLab
-	$(PY) -m jupyterlab notebooks
+lab: $(READY) ## Open the whole compendium in JupyterLab, on its start notebook
+	$(PY) -m caldrift.lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_start.ipynb
 
 setup: $(READY) ## Create .venv from the pinned versions
 

@@ -3,15 +3,14 @@ import shutil
 
 import pandas as pd
 import pytest
-from caldrift.metrics.sacd import table1, table2, table4
-from shipped import CHECKOUT, copy_shipped
+from shipped import CHECKOUT
 
 from caldrift import ece, outputs, paths
 from caldrift.audit import cdur, sacd
 from caldrift.audit.ledger import agrees, ledger, tally
 from caldrift.collect.store import call_files
+from caldrift.metrics.sacd import table1, table2, table4
 from caldrift.questions.sets import select, stored_questions
-from caldrift.report import claims
 from caldrift.sources import authors
 from caldrift.validate.trials import validate
 
@@ -90,16 +89,3 @@ def test_a_shipped_run_still_opens_and_can_grow(home, run, source, n):
     shutil.copytree(CHECKOUT / "data/raw" / run, paths.raw(run))
     assert outputs.csv_bytes(validate(run).trials) == (CHECKOUT / "data/processed" / run / "trials.csv").read_bytes()
     assert stored_questions(run)[:n] == select(source, n)
-
-
-def test_each_claim_names_a_notebook_that_the_build_executes(home):
-    copy_shipped(home)
-    checked = [claim for of_paper in claims.by_paper(ledger()).values() for claim in of_paper]
-    assert all((CHECKOUT / f"notebooks/{claim.notebook}.ipynb").exists() for claim in checked)
-    assert {claim.page for claim in checked} == {
-        "papers/06_audit_sacd.html",
-        "papers/06_audit_cdur.html",
-        "papers/05_lockin.html",
-        "cdur-smollm2/04_stats.html",
-        "cabstop-smollm2/04_stats.html",
-    }

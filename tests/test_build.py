@@ -8,6 +8,7 @@ import sys
 import zipfile
 from html.parser import HTMLParser
 
+import browser
 import pandas as pd
 import pytest
 from shipped import CHECKOUT
@@ -26,7 +27,9 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("href", "src") and not value.startswith("data:")]
+        self.links += [
+            value for name, value in attributes if name in ("href", "src") and not value.startswith(("data:", "https:"))
+        ]
 
 
 def built(done):
@@ -61,6 +64,8 @@ def test_from_an_empty_folder_to_a_report(laid_out, server):
         assert [link for link in page.links if not (path.parent / link.partition("#")[0]).exists()] == [], path
     assert "&lt;script&gt;alert(1)" in (laid_out / "report/mine/wrong-1.html").read_text()
 
+    report = shutil.copytree(laid_out / "report", laid_out / "first report")
+
     figure = (laid_out / "figures/mine/figure3.pdf").read_bytes()
     (laid_out / "figures/mine/figure3.pdf").unlink()
     run(server, run="stop", study="cabstop")
@@ -73,6 +78,9 @@ def test_from_an_empty_folder_to_a_report(laid_out, server):
     assert make(laid_out, "clean").returncode == 0
     assert [path.name for path in (laid_out / "data/processed").iterdir()] == ["talk"]
     assert sorted((laid_out / "data/raw").rglob("*")) == raw
+
+    with browser.tab() as page:  # Last, since it skips where there is no browser.
+        assert browser.too_wide(page, report) == []
 
 
 @pytest.mark.parametrize(

@@ -9,25 +9,42 @@ from caldrift import paths
 from caldrift.errors import CaldriftError
 
 _IGNORED = (
-    ".env\n.cache/\n.tools/\n/build/\n/report/\n/local.mk\n.lock\ndata/raw/sacd-authors/\n"
+    ".env\n.ipynb_checkpoints/\n.cache/\n.tools/\n/build/\n/report/\n/local.mk\n.lock\ndata/raw/sacd-authors/\n"
     "data/processed/sacd-authors/trials.csv\n"
 )
+_README = """# A caldrift compendium
+
+Does a language model's stated confidence drift from its accuracy as it reasons longer, or builds on its own replies?
+
+```sh
+make lab    # open this folder in JupyterLab
+make run    # a demo on a small local model
+make all    # every table and figure, and report/index.html
+```
+
+Begin with [the start notebook](notebooks/00_start.ipynb) or [the guide](docs/guide.md).
+"""
 
 
 def init(folder: Path) -> str:
-    """Copies the notebooks, parameter files and Makefile, set to use the Python that this runs in."""
+    """Copies the notebooks, parameter files, manual and Makefile, set to use the Python that this runs in."""
     package = Path(__file__).parent
     template = package / "template" if (package / "template").exists() else package.parents[1]  # Else a checkout.
     if taken := [name for name in ("Makefile", "notebooks", "params", "local.mk") if (folder / name).exists()]:
         raise CaldriftError(f"{folder} already has {taken[0]}; choose an empty folder")
     for name in ("notebooks", "params"):
         shutil.copytree(template / name, folder / name, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+    (folder / "docs").mkdir(exist_ok=True)
+    pages = {folder / "docs" / page.name: page.read_bytes() for page in template.glob("docs/*.md")}
+    for page, text in (pages | {folder / "README.md": _README.encode()}).items():
+        if not page.exists():
+            page.write_bytes(text)
     shutil.copyfile(template / "Makefile", folder / "Makefile")
     python = shlex.quote(sys.executable).replace("$", "$$").replace("#", r"\#")
     (folder / "local.mk").write_text(f"# The Python in which caldrift is installed.\nPY := {python}\nREADY :=\n")
     with (folder / ".gitignore").open("a") as ignored:
         ignored.write(_IGNORED)
-    return f"Laid out a compendium in {folder}. There, `make run` is a demo and `make help` lists the rest."
+    return f"Laid out a compendium in {folder}. There, `make lab` opens it and `make help` lists the rest."
 
 
 def clean() -> None:

@@ -1,5 +1,6 @@
 """Writing and reading what can be rebuilt. The same inputs give the same bytes; an unchanged file is untouched."""
 
+import html
 import os
 import re
 from pathlib import Path
@@ -11,7 +12,11 @@ from caldrift.errors import CaldriftError
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 _FOR_PAPERS = re.compile(r"table\d|^(intervals|policies)(_published)?$")
-_TEXT_COLUMNS = ("model", "condition", "question_id", "category", "answer", "expected", "predicted", "first", "second")
+_TEXT_COLUMNS = (
+    *("model", "question_id", "category", "answer", "expected", "predicted"),
+    *("condition", "first", "second", "last", "best", "best_set", "gap_warning"),  # These and the next name conditions.
+    *("choice", "best_accuracy", "best_brier", "fitted_on", "scored_on"),
+)
 # A spreadsheet would run these as formulas. An apostrophe keeps them text, and `load` takes it off again.
 _FORMULA = re.compile(r"^(?![+-]?[\d./]+$)(?=[=+\-@\t\r'])")
 
@@ -54,9 +59,15 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
 
 
 def table_html(table: pd.DataFrame) -> str:
-    """Escaped, and marked so that Jupyter does not read $ as mathematics."""
+    """Escaped, and marked so that Jupyter does not read $ as mathematics. Long text gets a box in which it can wrap."""
+
+    def escaped(text: object) -> str:
+        safe = html.escape(" ".join(str(text).split()), quote=False)
+        return f"<div>{safe}</div>" if len(safe) > 40 else safe
+
+    cells = tables.as_text(table).map(escaped).rename(columns=escaped)
     with pd.option_context("display.max_colwidth", None):
-        return tables.as_text(table).to_html(index=False, border=0, classes=NO_MATHS)
+        return cells.to_html(index=False, border=0, classes=NO_MATHS, escape=False)
 
 
 def save(run: str, name: str, table: pd.DataFrame) -> pd.DataFrame:

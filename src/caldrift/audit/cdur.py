@@ -38,6 +38,11 @@ def printed_figure3() -> pd.Series:
     return rows.set_index("condition").published.astype(int).rename_axis("category")
 
 
+def printed_valid() -> int:
+    """The responses that the paper analysed, of which its Figure 3 counts the wrong and confident."""
+    return int(claims().set_index("id").published["cdur.text.valid"])
+
+
 def beside(printed: pd.DataFrame, ours: pd.DataFrame | None) -> pd.DataFrame:
     parts = {"printed in the paper": printed} | ({} if ours is None else {"measured here, on another model": ours})
     return pd.concat(

@@ -9,9 +9,10 @@ from scipy import special
 
 from caldrift import outputs, paths
 from caldrift.audit.cdur import claims, printed_table3
-from caldrift.collect.authors import MODELS
+from caldrift.findings import ALPHA
 from caldrift.questions.files import category_of
 from caldrift.questions.traps import PAPER_SIZE
+from caldrift.sources.authors import MODELS
 from caldrift.studies.cdur.protocol import PRESETS
 
 VERDICTS = ("reproduced", "differs", "impossible", "not checkable")
@@ -45,6 +46,10 @@ def _sacd_value(claim: pd.Series, tables: Tables) -> float:
     return _row(tables, where, model, "condition", claim.condition)[quantity]
 
 
+def _rests_on_grades(claim: pd.Series) -> bool:
+    return "ece" in claim.quantity or claim.quantity == "cdr"
+
+
 def _why_it_differs(claim: pd.Series, tables: Tables) -> str:
     if claim["where"] == "abstract":
         control = _row(tables, "table1", claim.model, "condition", "C")
@@ -64,7 +69,7 @@ def _sacd(claim: pd.Series, tables: Tables) -> tuple[float, str, str]:
         return computed, "differs", _why_it_differs(claim, tables)
     if claim.condition == "H3":
         return computed, "reproduced", "as an ANOVA of CDS across domains, which does not test ECE across turns"
-    if "ece" in claim.quantity or claim.quantity == "cdr":
+    if _rests_on_grades(claim):
         return computed, "reproduced", "with the released correctness flags, which the corrected reading replaces"
     return computed, "reproduced", "from the released responses"
 
@@ -81,14 +86,48 @@ def _cdur(claim: pd.Series, bounds: pd.Series) -> tuple[float, str, str]:
     return np.nan, "not checkable", "the authors released no responses"
 
 
+def _printed(claim: pd.Series, quantity: str) -> float:
+    """Another number of the same printed row."""
+    return float(claims().set_index("id").published[f"{claim.id.rpartition('.')[0]}.{quantity}"].lstrip("<"))
+
+
+def _conclusion(claim: pd.Series, verdict: str, computed: float, tables: Tables, corrected: Tables) -> str:
+    """Whether the paper's conclusion survives, for a number that differs or that our corrections replace."""
+    if verdict == "impossible":
+        return "The conclusion changes: the paper's curve of ECE rests on this value."
+    if claim.paper != "sacd" or verdict == "not checkable":
+        return ""
+    if claim.condition == "H3":
+        if _printed(claim, "p") < ALPHA:
+            return "The conclusion changes: this test is no evidence for H3."
+        return "The conclusion stands: the paper finds no effect here."
+    if verdict == "reproduced":
+        graded = _rests_on_grades(claim) and outputs.has(paths.AUTHORS_RUN, claim["where"])
+        return f"Regraded, it is {_sacd_value(claim, corrected):z.3f}." if graded else ""
+    if claim["where"] in ("table3", "abstract"):
+        theirs, ours = _printed(claim, "p") < ALPHA, _sacd_value(claim.replace({claim.quantity: "p"}), tables) < ALPHA
+        if theirs == ours:
+            return f"The conclusion stands: the test is {'' if ours else 'not '}significant either way."
+        return f"The conclusion changes: the test is {'' if ours else 'not '}significant."
+    if claim.quantity == "n":
+        return "The conclusion stands: no test uses this count."
+    if claim.quantity == "cdr" and computed * _printed(claim, "delta_ece") > 0:
+        return "The conclusion stands: the computed slope has the sign of the paper's own change in ECE."
+    return "The conclusion may change."
+
+
 def ledger() -> pd.DataFrame:
-    tables = cache(lambda name: outputs.load(paths.AUTHORS_RUN, f"{name}_published"))
-    bounds = printed_table3().set_index(["model", "condition"]).lower_bound
-    rows = [
-        (claim.id, claim.published, *(_sacd(claim, tables) if claim.paper == "sacd" else _cdur(claim, bounds)))
-        for _, claim in claims().iterrows()
-    ]
-    return pd.DataFrame(rows, columns=["id", "published", "computed", "verdict", "reason"])
+    corrected = cache(lambda name: outputs.load(paths.AUTHORS_RUN, name))
+
+    def tables(name: str) -> pd.DataFrame:
+        return corrected(f"{name}_published")
+
+    bounds, rows = printed_table3().set_index(["model", "condition"]).lower_bound, []
+    for _, claim in claims().iterrows():
+        computed, verdict, reason = _sacd(claim, tables) if claim.paper == "sacd" else _cdur(claim, bounds)
+        conclusion = _conclusion(claim, verdict, computed, tables, corrected)
+        rows.append((claim.id, claim.published, computed, verdict, reason, conclusion))
+    return pd.DataFrame(rows, columns=["id", "published", "computed", "verdict", "reason", "conclusion"])
 
 
 def tally(entries: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Figures that any study can use."""
+"""What lies behind ECE, for any study: reliability, the responses themselves, and what a threshold buys."""
 
 import numpy as np
 import pandas as pd
@@ -8,62 +8,13 @@ from matplotlib.ticker import PercentFormatter
 
 from caldrift.analysis.calibration import CONFIDENT, bin_of
 from caldrift.figures import style
+from caldrift.figures.changes import changes as changes
 from caldrift.labels import model_names
 
-LEVELS = {"ece": "ECE", "confidence": "confidence", "accuracy": "accuracy"}
 MARKS = (
     "A mark's area is its bin's share of the responses, its number is their count, and bars are 95% Wilson intervals."
 )
 _FULL_AREA, _STEPS = 260, 20
-
-
-def levels(ax: Axes, rows: pd.DataFrame) -> None:
-    """One model's ECE, confidence and accuracy in each condition."""
-    x = pd.RangeIndex(len(rows))
-    for index, (column, label) in enumerate(LEVELS.items()):
-        line = {"lw": 2} if column == "ece" else {"lw": 0.9, "ls": "--"}
-        style.with_interval(ax, x + (0, -0.1, 0.1)[index], rows, column, label=label, **line, **style.look(index))
-    ax.plot(x, rows.floor.to_numpy(float), ls=":", color=style.GREY, marker="_", label="noise floor of ECE")
-    ax.set(ylim=(0, 1.03), ylabel="ECE, confidence, accuracy")
-    style.categories(ax, list(rows.condition), rows.n)
-
-
-def differences(ax: Axes, rows: pd.DataFrame, x: pd.Index, index: int) -> None:
-    """Paired changes with their intervals, on an axis that fits them. Those that are detected are filled."""
-    look, detected = style.look(index), rows.detected.eq(True).to_numpy()
-    style.with_interval(ax, x, rows, "estimate", ls="", ms=6, mfc="white", **look)
-    ax.plot(x[detected], rows.estimate[detected], ls="", ms=6, **look)
-    ax.axhline(0, lw=0.8, color=style.GREY, zorder=0)
-
-
-def changes(comparisons: pd.DataFrame, paired: pd.DataFrame) -> Figure:
-    """A row per model: its levels, then each condition against the first, on the same questions."""
-    names = model_names(paired.model)
-    note = (
-        f"Changes are paired by question. {style.INTERVALS} A filled change is detected after Holm's correction. The "
-        f"noise floor is the ECE of a calibrated model with the same confidences. {style.left_out_note(paired)}"
-    )
-    figure, axes = style.panels(3 * len(names), "How calibration changes between conditions", note, (2.9, 2.7), 3)
-    if not names:
-        style.nothing(axes[0])
-    for row, (model, name) in enumerate(names.items()):
-        own, (left, middle, right) = paired[paired.model == model], axes[3 * row : 3 * row + 3]
-        levels(left, own)
-        left.set_title(style.wrapped(name))
-        conditions = list(own.condition)
-        tested = comparisons[(comparisons.model == model) & comparisons.estimate.notna()]
-        first = next((condition for condition in conditions if condition in set(tested["first"])), conditions[0])
-        later, against = conditions[conditions.index(first) + 1 :], tested[tested["first"] == first]
-        for index, (measure, ax) in enumerate(zip(LEVELS, (middle, right, right), strict=True)):
-            rows = against[against.measure == measure].set_index("second").reindex(later)
-            differences(ax, rows, pd.RangeIndex(len(later)) + (0, -0.1, 0.1)[index], index)
-        for ax, title in ((middle, "Change in ECE"), (right, "Change in confidence and accuracy")):
-            ax.set(title=title, ylabel=style.wrapped(f"Difference from {first}"))
-            style.categories(ax, later)
-            if against.empty:
-                style.nothing(ax, "nothing to compare")
-    style.legend(figure)
-    return figure
 
 
 def risk_coverage(curve: pd.DataFrame) -> Figure:
@@ -71,8 +22,11 @@ def risk_coverage(curve: pd.DataFrame) -> Figure:
         "Each point accepts the answers at or above one confidence. The line is their accuracy, and the band reaches "
         "down to its lower bound. A flat line means that confidence does not pick out the right answers."
     )
-    figure, models = style.model_panels(curve, "What a confidence threshold buys", note, size=(3.5, 2.9), sharey=True)
     conditions = list(curve.condition.unique())
+    if len(conditions) > len(style.COLOURS):
+        conditions = [conditions[at] for at in np.linspace(0, len(conditions) - 1, 4).round().astype(int)]
+        note += " Four conditions are drawn, from the first to the last."
+    figure, models = style.model_panels(curve, "What a confidence threshold buys", note, size=(3.5, 2.9), sharey=True)
     for ax, rows in models:
         for index, condition in enumerate(conditions):
             own, look = rows[rows.condition == condition].sort_values("coverage"), style.look(index)

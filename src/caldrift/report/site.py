@@ -1,6 +1,5 @@
-"""The static report: plain files under report/ that open without a server or a network."""
+"""The static report: plain files under report/ that open without a server or a network, and are safe to publish."""
 
-import shutil
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -8,42 +7,32 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from caldrift import outputs, paths
-from caldrift.analysis.summary import wrong_and_confident
+from caldrift import outputs, paths, tables
 from caldrift.audit.ledger import tally
 from caldrift.collect import manifest
+from caldrift.evidence import findings as evidence
 from caldrift.labels import model_names
-from caldrift.report import claims, findings
-from caldrift.report.transcripts import transcripts
+from caldrift.report import claims, exhibits, findings, printed, titles
+from caldrift.report.exhibits import MOST_ROWS as MOST_ROWS
+from caldrift.report.findings import analysed_runs as analysed_runs
+from caldrift.report.findings import study_of as study_of
+from caldrift.report.transcripts import confident_errors, transcripts
+from caldrift.run import Run
 
-PAGE, MOST_TRANSCRIPTS, MOST_ROWS = 250, 25_000, 300
+PAGE, MOST_TRANSCRIPTS = 250, 25_000
 _HERE = Path(__file__).parent
 _SIDE_BY_SIDE = ["n", "left_out", "accuracy", "confidence", "gap", "ece", "brier", "auroc", "tokens"]
+_LEADING = ((paths.EVIDENCE, "forest"), (paths.PAPERS, "ece_causes"), (paths.PAPERS, "cdur_lower_bounds"))
+_UNPUBLISHED_NOTEBOOKS = ("06_report",)  # The front page says the same.
 
 
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True)
     environment.filters["table"] = outputs.table_html
+    environment.tests["decision"] = findings.is_decision
+    environment.globals |= {"papers": titles.PAPERS, "unfinished": findings.unfinished, "main": findings.main}
     return environment
-
-
-def _site() -> Path:
-    return paths.root() / "report"
-
-
-def _page(name: str, template: str, **values: Any) -> None:
-    html = _templates().get_template(template).render(up="../" * name.count("/"), **values)
-    outputs.write(_site() / name, html.encode(errors="replace"))
-
-
-def study_of(run: str) -> str:
-    return manifest.read(run)["study"] if manifest.exists(run) else "sacd"  # The authors' run, when not downloaded.
-
-
-def analysed_runs() -> list[str]:
-    """The runs that have results. The authors' results stand even when their raw files are absent."""
-    return [run for run in sorted({*paths.runs(), paths.AUTHORS_RUN}) if outputs.has(run, "comparisons")]
 
 
 def side_by_side() -> pd.DataFrame:
@@ -54,84 +43,104 @@ def side_by_side() -> pd.DataFrame:
     return pd.concat(named, ignore_index=True)[columns] if named else pd.DataFrame(columns=columns)
 
 
-def _notebook_pages(folder: str) -> list[str]:
-    """Renders the notebooks that were executed for this folder, unless that is already done."""
-    from nbconvert import HTMLExporter
-
-    exporter, names = (
-        HTMLExporter(
-            template_name="basic", exclude_input_prompt=True, exclude_output_prompt=True, exclude_anchor_links=True
-        ),
-        [],
-    )
-    for notebook in sorted((paths.root() / "build" / folder).glob("0[2-6]_*.ipynb")):
-        page = _site() / folder / f"{notebook.stem}.html"
-        if notebook.stem != "06_report":
-            if not page.exists() or page.stat().st_mtime < notebook.stat().st_mtime:
-                _page(
-                    f"{folder}/{page.name}",
-                    "notebook.html",
-                    title=notebook.stem,
-                    body=exporter.from_filename(str(notebook))[0],
-                )
-            names.append(notebook.stem)
-    return names
+def _executed(folder: str) -> list[Path]:
+    """Those of an unlicensed run are held back, since a notebook may quote its responses."""
+    found = [] if exhibits.is_unlicensed(folder) else (paths.root() / "build" / folder).glob("0[2-9]_*.ipynb")
+    return sorted(path for path in found if path.stem not in _UNPUBLISHED_NOTEBOOKS)
 
 
-def _transcript_pages(run: str) -> tuple[int, list[str]]:
-    if not (manifest.exists(run) and outputs.has(run, "trials")):
-        return 0, []
-    wrong = wrong_and_confident(outputs.load(run, "trials"))
-    entries = list(transcripts(run, wrong.head(MOST_TRANSCRIPTS)))
-    pages = [f"wrong-{start // PAGE + 1}.html" for start in range(0, len(entries), PAGE)]
-    for number, name in enumerate(pages):
-        shown = entries[number * PAGE : (number + 1) * PAGE]
-        _page(f"{run}/{name}", "transcripts.html", title=f"{run}: wrong and confident", entries=shown, pages=pages)
-    for stale in {*(_site() / run).glob("wrong-*.html")} - {_site() / run / name for name in pages}:
-        stale.unlink()
-    return len(wrong), pages
+class _Site:
+    """Knows what it has written, so that it links only to that, and deletes the rest."""
 
+    def __init__(self) -> None:
+        self.root = paths.root() / "report"
+        self.files: set[str] = set()
 
-def _folder_page(folder: str, **values: Any) -> None:
-    tables = sorted(paths.processed(folder).glob("*.csv"), key=lambda path: ("table" not in path.name, path.name))
-    figures = sorted(paths.figures(folder).glob("*.png"))
-    for path in [*paths.processed(folder).glob("*.*"), *paths.figures(folder).glob("*.*")]:
-        outputs.write(_site() / folder / path.name, path.read_bytes())
-    shown = {path.stem: outputs.load(folder, path.stem, MOST_ROWS) for path in tables if path.stem != "trials"}
-    _page(
-        f"{folder}/index.html",
-        "run.html",
-        title=folder,
-        figures=[path.stem for path in figures],
-        tables=shown,
-        most_rows=MOST_ROWS,
-        has_trials=outputs.has(folder, "trials"),
-        notebooks=_notebook_pages(folder),
-        **values,
-    )
+    def write(self, name: str, content: bytes) -> None:
+        outputs.write(self.root / name, content)
+        self.files.add(name)
+
+    def page(self, name: str, template: str, **values: Any) -> None:
+        html = _templates().get_template(template).render(up="../" * name.count("/"), files=self.files, **values)
+        self.write(name, html.encode(errors="replace"))
+
+    def notebook_pages(self, folder: str, study: str, parent: str) -> dict[str, str]:
+        """Returns each page's title."""
+        from caldrift.report.notebooks import as_html, title_of
+
+        links = {path.stem: f"../{paths.PAPERS}/{path.stem}.html" for path in _executed(paths.PAPERS)}
+        links |= {path.stem + end: f"{path.stem}.html" for path in _executed(folder) for end in ("", f"_{study}")}
+        links |= dict.fromkeys(("00_start", *_UNPUBLISHED_NOTEBOOKS), "../index.html")
+        pages = {f"{path.stem}.html": title_of(path) for path in _executed(folder)}
+        for path, (name, title) in zip(_executed(folder), pages.items(), strict=True):
+            self.page(f"{folder}/{name}", "notebook.html", title=title, parent=parent, body=as_html(path, links))
+        return pages
+
+    def transcript_pages(self, run: str, parent: str) -> dict[str, Any]:
+        if exhibits.is_unlicensed(run) or not (manifest.exists(run) and outputs.has(run, "trials")):
+            return {}
+        wrong, scope = confident_errors(Run(run))
+        entries = list(transcripts(run, wrong.head(MOST_TRANSCRIPTS)))
+        pages = [f"wrong-{start // PAGE + 1}.html" for start in range(0, len(entries), PAGE)]
+        about = {"wrong": len(wrong), "shown": len(entries), "scope": scope, "pages": pages}
+        for number, name in enumerate(pages):
+            own = {"entries": entries[number * PAGE : (number + 1) * PAGE], "current": name, "parent": parent}
+            self.page(f"{run}/{name}", "transcripts.html", title="Wrong and confident answers", **own, **about)
+        return about
+
+    def folder_page(self, folder: str, title: str, study: str = "", **values: Any) -> None:
+        pictures = exhibits.pictures(folder)
+        for picture in pictures:
+            self.write(f"{folder}/{picture.name}.bare.png", picture.png)
+        self.page(
+            f"{folder}/index.html",
+            "run.html",
+            title=title,
+            folder=folder,
+            paper=titles.PAPER_OF.get(study),
+            pictures=pictures,
+            tables=exhibits.tables_of(folder, study),
+            notebooks=self.notebook_pages(folder, study, title),
+            unlicensed=exhibits.is_unlicensed(folder),
+            **values,
+        )
+
+    def prune(self) -> None:
+        """An earlier report may hold what must not be published. Hidden files, such as .git, are not ours."""
+        for folder in self.root.glob("[!.]*/"):
+            for path in folder.glob("[!.]*"):
+                if path.is_file() and f"{folder.name}/{path.name}" not in self.files:
+                    path.unlink()
+            if not any(folder.iterdir()):
+                folder.rmdir()
 
 
 def write_site(ledger: pd.DataFrame) -> Path:
-    runs = {run: findings.BY_STUDY[study_of(run)](run) for run in analysed_runs()}
-    for run, sentences in runs.items():
-        wrong, pages = _transcript_pages(run)
-        _folder_page(run, findings=sentences, wrong=wrong, pages=pages, most_transcripts=MOST_TRANSCRIPTS)
-    _folder_page(paths.PAPERS)
-    for stale in _site().iterdir():
-        if stale.is_dir() and stale.name not in (*runs, paths.PAPERS):
-            shutil.rmtree(stale)
-    notebooks = {f"{page.parent.name}/{page.name}" for page in _site().glob("*/0*.html")}
-    outputs.write(_site() / "style.css", (_HERE / "templates" / "style.css").read_bytes())
-    _page("ledger.html", "ledger.html", title="The ledger", ledger=ledger.set_index("verdict").reset_index())
-    _page(
+    site, runs = _Site(), {run: titles.of_run(run, study_of(run)) for run in analysed_runs()}
+    found = {run: findings.of_run(run) for run in runs}
+    for folder in (*runs, *titles.FOLDERS):
+        for path in exhibits.publishable(folder):
+            site.write(f"{folder}/{path.name}", path.read_bytes())
+    for run, title in runs.items():
+        site.folder_page(run, title, study_of(run), findings=found[run], **site.transcript_pages(run, title))
+    site.folder_page(paths.PAPERS, titles.FOLDERS[paths.PAPERS])
+    if evidence.exists():
+        site.folder_page(paths.EVIDENCE, titles.FOLDERS[paths.EVIDENCE], findings=evidence.findings())
+    site.write("style.css", (_HERE / "templates" / "style.css").read_bytes())
+    site.write("ledger.csv", outputs.csv_bytes(ledger))
+    counts = tables.for_readers(tally(ledger))
+    site.page("ledger.html", "ledger.html", title="Every printed number", ledger=printed.by_paper(ledger), tally=counts)
+    leading = [(folder, name) for folder, name in _LEADING if f"{folder}/{name}.bare.png" in site.files]
+    site.page(
         "index.html",
         "index.html",
-        title="Does confidence drift from accuracy?",
+        title="Does a model's confidence drift from its accuracy?",
         claims=claims.by_paper(ledger),
-        tally=tally(ledger),
+        leading=[(folder, exhibits.picture(folder, name)) for folder, name in leading[:1]],
+        tally=counts,
         runs=runs,
-        side_by_side=side_by_side(),
-        notebooks=notebooks,
-        has_causes=(paths.figures(paths.PAPERS) / "ece_causes.png").exists(),
+        findings=found,
+        side_by_side=tables.for_readers(side_by_side()),
     )
-    return _site() / "index.html"
+    site.prune()
+    return site.root / "index.html"

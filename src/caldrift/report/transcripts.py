@@ -6,9 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from caldrift import outputs
+from caldrift.analysis.summary import wrong_and_confident
 from caldrift.client.chat import Json
 from caldrift.collect.store import IMPORTED, call_files, read_calls
 from caldrift.questions.sets import stored_questions
+from caldrift.run import Run
+from caldrift.studies.cabstop.policies import final_answers
+from caldrift.studies.cdur.tables import traps
 from caldrift.validate.trials import KEY, key_of
 
 Turns = list[tuple[str, str]]  # (who, text)
@@ -26,6 +31,16 @@ def _sent(request: Json) -> Turns:
     return [("system", _text(system)), *turns] if system else turns
 
 
+def confident_errors(run: Run) -> tuple[pd.DataFrame, str]:
+    """The wrong and confident answers that the run's tables count, and a sentence on what is not counted."""
+    trials, scope = outputs.load(run.name, "trials"), ""
+    if run.design.checkpoints:
+        trials, scope = final_answers(trials), "Only each chain's last answer is counted."
+    elif len(counted := traps(trials, run.design.controls)) < len(trials):
+        trials, scope = counted, "As in the tables, the control questions are not counted."
+    return wrong_and_confident(trials), scope
+
+
 def transcripts(run: str, chosen: pd.DataFrame) -> Iterator[Json]:
     """Each chosen trial with its question and its turns. The confidence call's request holds all that came before."""
     questions = {question.id: question for question in stored_questions(run)}
@@ -33,7 +48,10 @@ def transcripts(run: str, chosen: pd.DataFrame) -> Iterator[Json]:
     steps: dict[object, dict[str, Turns]] = defaultdict(dict)
     for path in call_files(run) if wanted else []:
         for _, record, reply in read_calls(path):
-            if reply and record["step"] in ("reply", "confidence") and (key := key_of(record)) in wanted:
+            if not reply or record["step"] not in ("reply", "confidence"):
+                continue
+            own = key_of(record)
+            for key in wanted & {own, *(own._replace(condition=other) for other in record.get("shared_with", ()))}:
                 if record["wire"] == IMPORTED:
                     turns = [("imported reply", reply.text or "The file held parsed values only.")]
                 else:

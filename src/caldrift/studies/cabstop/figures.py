@@ -1,13 +1,20 @@
-"""The stopping rules' cost and quality, and single chains."""
+"""Calibration along the chains, the stopping rules' cost and quality, and single chains."""
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from caldrift.figures import style
+from caldrift.figures.changes import by_signal
 from caldrift.labels import model_names
 from caldrift.studies.cabstop.policies import CHAIN, OURS, PUBLISHED, PUBLISHED_DELTA, complete_chains, gap_exceeds
 
 _SINGLE = (PUBLISHED, "random stop", "stop on agreement", OURS)
+
+
+def curve(measured: pd.DataFrame, comparisons: pd.DataFrame) -> Figure:
+    """CDUR's curve along the chains. A chain that has ended keeps its last answer."""
+    in_order = measured.sort_values("condition", key=lambda tokens: tokens.astype(float), kind="stable")
+    return by_signal(in_order, comparisons, "Calibration as a chain of reasoning grows", "Reasoning tokens allowed")
 
 
 def policies(table: pd.DataFrame) -> Figure:

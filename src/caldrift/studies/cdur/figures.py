@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from caldrift.analysis.summary import scored, wrong_and_confident
 from caldrift.figures import style
-from caldrift.figures.calibration import levels
+from caldrift.figures.changes import PAIRED, by_signal, levels
 from caldrift.labels import model_names, readable
 
 
@@ -36,6 +36,43 @@ def ece_by_tokens(measured: pd.DataFrame) -> Figure:
         ax.set(xlabel="Mean reasoning tokens", ylabel=label)
         if measured.tokens.isna().all():
             style.nothing(ax, "no token counts were recorded")
+    style.legend(figure)
+    return figure
+
+
+def signals(measured: pd.DataFrame, comparisons: pd.DataFrame) -> Figure:
+    return by_signal(measured, comparisons, "Calibration by kind of confidence", "Budget")
+
+
+def ece_by_category(by_category: pd.DataFrame, most: int = 30) -> Figure:
+    """A row per model: ECE in each category, and its paired change from the first condition to the last."""
+    names, conditions = model_names(by_category.model), list(by_category.condition.unique())
+    sizes = by_category.groupby("category").n.sum().sort_values(ascending=False, kind="stable")
+    shown = list(sizes.index[:most])
+    note = f"{PAIRED} A category with too few questions has none. {style.left_out_note(by_category)}"
+    note += f" Only the {most} largest categories are drawn." if len(sizes) > most else ""
+    figure, axes = style.panels(2 * len(names), "ECE by category", note, (3.6, 1.1 + 0.19 * max(len(shown), 4)), 2)
+    y = pd.RangeIndex(len(shown))
+    for (model, name), left, right in zip(names.items(), axes[::2], axes[1::2], strict=False):
+        own = by_category[by_category.model == model]
+        for index, condition in enumerate(conditions):
+            rows = own[own.condition == condition].set_index("category").reindex(shown)
+            left.plot(rows.ece, y, ls="", ms=4, alpha=0.8, label=f" {condition}", **style.look(index))
+        last = [condition for condition in conditions if condition in set(own.condition)][-1]
+        ends = own[own.condition == last].set_index("category").reindex(shown)
+        detected = ends.detected.eq(True).to_numpy()
+        right.hlines(y, ends.low, ends.high, color="black", lw=1)
+        right.plot(ends.estimate, y, "o", color="black", mfc="white")
+        right.plot(ends.estimate[detected], y[detected], "o", color="black")
+        right.axvline(0, lw=0.8, color=style.GREY, zorder=0)
+        if ends.estimate.isna().all():
+            style.nothing(right, "no category has enough questions")
+        counts = own.groupby("category").n.max().reindex(shown, fill_value=0)
+        left.set_yticks(y, [f"{style.wrapped(readable(c), 34)}, n={n:,}" for c, n in counts.items()])
+        left.set(title=style.wrapped(name), xlabel="ECE", xlim=(0, None), ylim=(len(shown) - 0.4, -0.6))
+        right.set(xlabel=style.wrapped(f"Change in ECE at {last}"), ylim=left.get_ylim(), yticks=y, yticklabels=[])
+        for ax in (left, right):
+            ax.grid(axis="y", color="#EEEEEE")
     style.legend(figure)
     return figure
 
