@@ -155,6 +155,7 @@ def test_arms():
     assert "Against B, over turns 2 to 3 of 200 questions: confidence +0.200" in str(arms["both"])
     assert "Against C, over turns 2 to 3" in str(arms["both"])
     assert "in ECE could be missed" in str(arms["mirrored"])
+    assert "200 questions, 0 of them graded" in str(arms["open"])
     assert "Too few answers are graded" in str(arms["open"])
     assert str(arms["lost"]).endswith("with the conversation. Trials left out: 400.")
 

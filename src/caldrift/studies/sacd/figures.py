@@ -98,7 +98,7 @@ def figure3(bins: pd.DataFrame, reading: str, conversation: str = CONVERSATION) 
         for index, turn in enumerate(turns):
             own = bins[(bins.model == model) & (bins.category == domain) & (bins.turn == turn)]
             reliability_points(ax, own, index, f"turn {turn}", above=index == 0)
-        ax.set(xlabel="Stated confidence", ylabel="Accuracy")
+        ax.set(xlabel="Stated confidence", ylabel="Accuracy", box_aspect=None if cells[1:] else 1)
         ax.set_title(f"{style.wrapped(names[model], 26)}\n{style.wrapped(readable(domain), 26)}")
     style.legend(figure)
     return figure

@@ -40,6 +40,7 @@ class Against:
     condition: str
     turns: tuple[int, int]
     questions: int
+    graded: int
     differences: dict[str, Difference]
 
     def __str__(self) -> str:
@@ -49,7 +50,8 @@ class Against:
         )
         first, last = self.turns
         span = f"at turn {first}" if first == last else f"over turns {first} to {last}"
-        return f"Against {self.condition}, {span} of {self.questions:,} questions: {listed}."
+        graded = f", {self.graded:,} of them graded" if self.graded < self.questions else ""
+        return f"Against {self.condition}, {span} of {self.questions:,} questions{graded}: {listed}."
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class ArmEffect:
 
 
 def _against(rows: pd.DataFrame) -> Against | None:
+    graded = int(rows.questions[rows.measure == "ece"].sum())
     rows = rows[rows.p_holm.notna()].set_index("measure")
     differences = {
         measure: Difference(Estimate.of(row), float(row.p_holm), bool(row.detected), float(row.detectable))
@@ -92,7 +95,7 @@ def _against(rows: pd.DataFrame) -> Against | None:
     if not differences:
         return None
     row = rows.loc["confidence"]
-    return Against(row["first"], (int(row.from_turn), int(row.to_turn)), int(row.questions), differences)
+    return Against(row["first"], (int(row.from_turn), int(row.to_turn)), int(row.questions), graded, differences)
 
 
 def _verdict(against: Against | None) -> ArmVerdict:
