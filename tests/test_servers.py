@@ -143,6 +143,13 @@ def test_an_escaped_key_is_removed(server, home, monkeypatch, status, spelt):
     assert not any(part.encode() in saved or part in summary for part in ("ret+key", "ret%2Bkey"))
 
 
+def test_half_an_emoji_is_stored_and_sent_back(server):
+    server.script = lambda body: None if schema_of(body) or is_check(body) else "So é \ud83d"
+    run(server, n_questions=1)
+    assert_complete(4)
+    assert messages_of(raw_lines()[-1]["request"])[2] == ("assistant", "So é \ud83d")
+
+
 class Dripping(Server):
     async def _handle(self, request):
         response = web.StreamResponse()

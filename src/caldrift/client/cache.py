@@ -12,6 +12,7 @@ import diskcache
 from diskcache.core import MODE_RAW
 
 from caldrift.client.chat import Json
+from caldrift.client.encoding import compact
 
 _BROKEN = (OSError, sqlite3.Error, diskcache.Timeout)
 
@@ -72,7 +73,7 @@ class Cache:
         try:
             with self._store.transact():
                 for key, response in waiting.items():
-                    self._store.set(key, json.dumps(response))
+                    self._store.set(key, compact(response).decode())
         except _BROKEN as fault:
             self.close()
             self.fault = str(fault)

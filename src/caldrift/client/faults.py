@@ -36,7 +36,7 @@ def error_in(body: Any) -> Any:
     return body.get("error") or choice.get("error") or broke_off
 
 
-def _requested_wait(response: httpx.Response) -> float | None:
+def _requested_wait(response: httpx.Response, text: str) -> float | None:
     headers = response.headers
     with suppress(KeyError, ValueError):
         return float(headers["retry-after-ms"]) / 1000
@@ -44,7 +44,7 @@ def _requested_wait(response: httpx.Response) -> float | None:
         return float(headers["retry-after"])
     with suppress(KeyError, ValueError):
         return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
-    delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', response.text)
+    delay = re.search(r'"retryDelay":\s*"(\d+(?:\.\d+)?)s"', text or response.text)
     return float(delay[1]) if delay else None
 
 
@@ -55,7 +55,7 @@ def classify(response: httpx.Response, error: Any, text: str) -> CaldriftError:
     if response.is_success:
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
     message = f"HTTP {status}: " + " ".join(str(details.get("message") or json.dumps(details)).split())[:300]
-    wait = _requested_wait(response)
+    wait = _requested_wait(response, text)
     if status == 403 and re.search("moderation|flagged|content_policy|logprobs", text):
         return CallFailed(message, status)
     if status == 404 and re.search("No endpoints found that (can handle|support)", text):  # OpenRouter, of a setting.

@@ -9,15 +9,28 @@ import ssl
 import time
 import urllib.request
 from functools import cache, lru_cache
+from importlib.util import find_spec
 from urllib.parse import urlsplit
 
+import httpcore
 import httpx
 
 from caldrift.client.chat import Json, Reply
+from caldrift.client.encoding import compact
 from caldrift.client.endpoint import LOOPBACK, Endpoint
 from caldrift.client.faults import Transient, classify, error_in
 from caldrift.client.wire.openai import ran_out
 from caldrift.errors import CaldriftError, CallFailed
+
+NETWORK_FAULTS = (
+    httpcore.NetworkError,
+    httpcore.TimeoutException,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    ssl.SSLError,
+)
+_UNREACHED = (httpcore.ConnectError, httpcore.ConnectTimeout)
+_HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "caldrift"}
 
 
 class Pace:
@@ -42,22 +55,30 @@ def _ssl_context(certificates: str | None) -> ssl.SSLContext:
         raise CaldriftError(f"cannot read the certificates in SSL_CERT_FILE={certificates}: {fault.strerror}") from None
 
 
-def _transport(url: httpx.URL) -> httpx.AsyncHTTPTransport:
-    """httpx without its client, whose cookies, redirects and merging of settings we would pay for on every call."""
+def _proxy(url: httpx.URL) -> httpcore.Proxy | None:
     direct = url.host in LOOPBACK or urllib.request.proxy_bypass(url.netloc.decode())
     proxies = {} if direct else urllib.request.getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    verify = url.scheme == "https" and _ssl_context(os.environ.get("SSL_CERT_FILE"))
+    if not (address := proxies.get(url.scheme) or proxies.get("all")):
+        return None
     try:
-        return httpx.AsyncHTTPTransport(verify, proxy=proxy and (proxy if "://" in proxy else f"http://{proxy}"))
-    except ImportError:
-        raise CaldriftError("a SOCKS proxy needs `pip install socksio`; or unset ALL_PROXY and HTTPS_PROXY") from None
+        proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
     except (ValueError, httpx.InvalidURL):  # Not echoed: it may hold a password.
         raise CaldriftError("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http or socks5 URL") from None
+    if proxy.url.scheme.startswith("socks") and not find_spec("socksio"):
+        raise CaldriftError("a SOCKS proxy needs `pip install socksio`; or unset ALL_PROXY and HTTPS_PROXY")
+    return httpcore.Proxy(str(proxy.url), proxy.raw_auth)
 
 
-_parsed = lru_cache(httpx.URL)
-_HEADERS = {"content-type": "application/json", "accept-encoding": "gzip", "user-agent": "caldrift"}
+class _Route:
+    """httpx's core without its client, whose cookies, redirects and wrappers we would pay for on every call."""
+
+    def __init__(self, endpoint: Endpoint, address: str) -> None:
+        url = httpx.URL(address)
+        context = _ssl_context(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None
+        self.pool = httpcore.AsyncConnectionPool(context, _proxy(url), keepalive_expiry=5)
+        self.url = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+        headers = {"Host": url.netloc.decode(), **_HEADERS, **endpoint.wire.headers(endpoint.key)}
+        self.headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
 
 class Connection:
@@ -65,33 +86,25 @@ class Connection:
 
     def __init__(self, timeout: float = 600, retries: int = 10, pace: Pace | None = None) -> None:
         self._timeout, self._retries, self._pace = timeout, retries, pace or Pace()
-        self._transports: dict[str, httpx.AsyncHTTPTransport] = {}
+        self._routes: dict[tuple[str, str | None], _Route] = {}
 
     async def __aenter__(self) -> "Connection":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for transport in self._transports.values():
-            await transport.aclose()
+        for route in self._routes.values():
+            await route.pool.aclose()
 
-    async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpx.Response:
+    async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpcore.Response:
         """A POST, or without a body a GET. `seconds` bounds the whole exchange, however slowly the bytes come."""
-        if url not in self._transports:
-            self._transports[url] = _transport(_parsed(url))
-        request = httpx.Request(
-            "GET" if body is None else "POST",
-            _parsed(url),
-            headers=_HEADERS | endpoint.wire.headers(endpoint.key),
-            content=None if body is None else json.dumps(body),
-            extensions={"timeout": {"connect": min(seconds, 15)}},
-        )
+        if not (route := self._routes.get((url, endpoint.key))):
+            route = self._routes[url, endpoint.key] = _Route(endpoint, url)
+        method, content = (b"GET", None) if body is None else (b"POST", compact(body))
+        limits = {"timeout": {"connect": min(seconds, 15)}}
         async with asyncio.timeout(seconds):
-            response = await self._transports[url].handle_async_request(request)
-            try:
-                await response.aread()
-            finally:
-                await response.aclose()
-        return response
+            return await route.pool.request(
+                method, route.url, headers=route.headers, content=content, extensions=limits
+            )
 
     async def post(self, endpoint: Endpoint, body: Json, patient: bool = True) -> Json:
         return (await self.exchange(endpoint, body, patient))[0]
@@ -107,7 +120,7 @@ class Connection:
             try:
                 return await self._post_once(endpoint, body)
             except Transient as fault:
-                if not patient and attempt and isinstance(fault.__cause__, httpx.ConnectError | httpx.ConnectTimeout):
+                if not patient and attempt and isinstance(fault.__cause__, _UNREACHED):
                     raise CaldriftError(f"nothing answers at {urlsplit(endpoint.url).netloc} ({fault})") from None
                 if attempt >= self._retries:
                     raise CallFailed(f"{fault}, after {attempt + 1} attempts", fault.status) from None
@@ -120,18 +133,18 @@ class Connection:
             response = await self.send(endpoint, endpoint.url, body, self._timeout)
         except TimeoutError:
             raise Transient(f"no whole response within timeout={self._timeout:g} seconds") from None
-        except httpx.RequestError as fault:
+        except NETWORK_FAULTS as fault:
             raise Transient(without_key(f"{type(fault).__name__} {fault}".strip(), endpoint.key)) from fault
-        text = response.content.decode(errors="replace")
+        text, succeeded = response.content.decode(errors="replace"), httpx.codes.is_success(response.status)
         # A placeholder key such as "none" or "EMPTY" is no secret, and removing it would alter replies.
-        if not response.is_success or len(endpoint.key or "") >= 8:
+        if not succeeded or len(endpoint.key or "") >= 8:
             text = without_key(text, endpoint.key)
         try:
             answer = json.loads(text)
         except ValueError:
             answer = None
-        if ((error := error_in(answer)) or not response.is_success) and not ran_out(error):
-            raise classify(response, error, text)
+        if ((error := error_in(answer)) or not succeeded) and not ran_out(error):
+            raise classify(httpx.Response(response.status, headers=response.headers), error, text)
         try:
             return answer, endpoint.wire.decode(answer)
         except (LookupError, TypeError, AttributeError):

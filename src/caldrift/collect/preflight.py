@@ -1,18 +1,17 @@
 """The first check: it finds a wrong key, model or setting before a run is created, and learns who is answering."""
 
+import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import httpx
-
 from caldrift.client import ollama
 from caldrift.client.chat import Json, Reply, Request
 from caldrift.client.endpoint import Endpoint, answers_as, cap_of
 from caldrift.client.rejections import send_learning
-from caldrift.client.transport import Connection
+from caldrift.client.transport import NETWORK_FAULTS, Connection
 from caldrift.client.wire.counts import count
 from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
@@ -37,8 +36,8 @@ async def identity(connection: Connection, endpoint: Endpoint) -> Json:
     if endpoint.provider_name == "ollama":
         found = ollama.identity(endpoint)
     elif not endpoint.provider.hosted:
-        with suppress(httpx.HTTPError, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
-            cards = (await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).json()["data"]
+        with suppress(*NETWORK_FAULTS, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
+            cards = json.loads((await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).content)["data"]
             by_any_name = endpoint.provider_name == "llamacpp" and len(cards) == 1
             card = cards[0] if by_any_name else {card["id"]: card for card in cards}[endpoint.name]
             context = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")

@@ -13,6 +13,7 @@ from filelock import lock_descriptor
 
 from caldrift import paths
 from caldrift.client.chat import Json, Reply
+from caldrift.client.encoding import compact
 from caldrift.client.wire import WIRES
 from caldrift.collect.manifest import FORMAT, stamp
 from caldrift.collect.settings import slug
@@ -38,7 +39,7 @@ def _ending(shard: tuple[int, int]) -> str:
 
 
 def as_line(record: Json) -> bytes:
-    return json.dumps({"format": FORMAT, **record}, separators=(",", ":")).encode() + b"\n"
+    return compact({"format": FORMAT, **record}) + b"\n"
 
 
 def reply_of(record: Json) -> Reply:
@@ -119,7 +120,7 @@ class Finished:
                 if reply is not None:
                     draw = "/".join(str(record[key]) for key in ("question_id", "condition", "seed", "turn", "step"))
                     self._index.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", (draw, file, offset))
-                    self.count += 1
+                    self.count += bool(record["question_id"])  # The first check's calls are never looked up.
                     if path.name.endswith(_ending(shard)):
                         on_reply(record, reply)
         for path in paths.raw(run).glob(f"{SET_ASIDE}/*/{stem(model)}*{_ending(shard)}"):

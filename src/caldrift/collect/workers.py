@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -73,6 +74,7 @@ class Workers:
         self._settings = settings = caller.settings
         self._todo, self._design = units(settings, questions), manifest.design_for(settings)
         self._watch, self._all_may_start = Watch(self._design, settings.min_usable), asyncio.Event()
+        self._shown = time.monotonic()
         if outcome.statuses[OK] >= _PILOTS or not settings.min_usable:
             self._all_may_start.set()
 
@@ -80,11 +82,13 @@ class Workers:
         calls = self._caller.spending.totals.calls
         self._bar.set_postfix_str(f"{self._outcome.failed} failed, {calls:,} calls", refresh=False)
         self._bar.update(done)
+        self._shown = time.monotonic()
 
     async def _ask(self, connection: Connection, unit: Unit, trials: Trials, call: Call) -> Reply:
         if self._watch.alarm:
             raise _Unusable
-        self._show(0)  # A conversation can take minutes.
+        if time.monotonic() > self._shown + 1:  # A conversation can take minutes.
+            self._show(0)
         reply = await self._caller.ask(connection, unit, call)
         if is_watched(call.step):
             reading = trials.add(call, reply)
