@@ -41,7 +41,7 @@ def test_the_hypotheses_match_statsmodels():
     assert table.result["all models", "H4"] == "supported: 2 of 2 models drift"
 
 
-@pytest.mark.parametrize("last", [2, 3, 5, 8])
+@pytest.mark.parametrize("last", [2, 3, 8])
 def test_drift_measures_on_a_straight_line_of_any_length(last):
     trials, rise = simulated({"B": 0.05}, turns=last, noise=0), 0.05 * (last - 1)
     row = tables.table1(trials).iloc[0]

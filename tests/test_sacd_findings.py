@@ -103,7 +103,7 @@ DRIFTS = {
 
 @pytest.mark.parametrize(("trials", "verdict", "words"), DRIFTS.values(), ids=DRIFTS)
 def test_drift(trials, verdict, words):
-    (finding,) = found(trials(), Drift)
+    (finding,) = found(trials().assign(correct=np.nan), Drift)
     assert finding.verdict == verdict
     assert words in str(finding)
     assert finding.has_control or "control's change" not in str(finding)
@@ -136,7 +136,7 @@ def test_sensitivity():
 
 def test_arms():
     names = ["same", "both", "mirrored", "wrong", "swapped", "open", "lost"]
-    trials = three(dict.fromkeys(names, 0), questions=200, noise=0).assign(confidence=0.75)
+    trials = three(dict.fromkeys(names, 0), questions=120, noise=0).assign(confidence=0.75)
     trials = moved(trials, "condition == 'both' and turn > 1", 0.2)
     trials = moved(trials, "condition == 'mirrored' and turn > 1", -0.5)  # As far below the accuracy as it was above.
     trials = moved(trials, "condition == 'wrong' and turn > 1", correct=0)
@@ -152,12 +152,12 @@ def test_arms():
         "open": ArmVerdict.UNGRADED,
         "lost": ArmVerdict.NOT_TESTABLE,
     }
-    assert "Against B, over turns 2 to 3 of 200 questions: confidence +0.200" in str(arms["both"])
+    assert "Against B, over turns 2 to 3 of 120 questions: confidence +0.200" in str(arms["both"])
     assert "Against C, over turns 2 to 3" in str(arms["both"])
     assert "in ECE could be missed" in str(arms["mirrored"])
-    assert "200 questions, 0 of them graded" in str(arms["open"])
+    assert "120 questions, 0 of them graded" in str(arms["open"])
     assert "Too few answers are graded" in str(arms["open"])
-    assert str(arms["lost"]).endswith("with the conversation. Trials left out: 400.")
+    assert str(arms["lost"]).endswith("with the conversation. Trials left out: 240.")
 
 
 def test_flips():

@@ -31,8 +31,8 @@ def _name_rows(ax: Axes, names: Sequence[str], xlabel: str) -> None:
     ax.axvline(0, lw=0.8, color=style.GREY, zorder=0)
     ax.set_yticks(range(len(names)), [textwrap.fill(name, 40, max_lines=2, placeholder="…") for name in names])
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=xlabel)
-    ax.plot([-0.005, 0.005], [0, 0], ls="")  # Differences of exactly zero would have no scale.
-    ax.locator_params("x", nbins=5)
+    ax.plot([-0.01, 0.01], [0, 0], ls="")  # Differences of exactly zero would have no scale.
+    ax.locator_params("x", nbins=4)
 
 
 def turns(by_turn: pd.DataFrame, reading: str) -> Figure:
