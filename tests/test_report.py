@@ -4,15 +4,18 @@ import re
 import shutil
 
 import browser
+import nbformat
 import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from shipped import CHECKOUT, RUNS, copy_shipped
 
 from caldrift import outputs, paths
 from caldrift.audit.ledger import ledger
 from caldrift.report import exhibits, site
 from caldrift.report.findings import study_of
+from caldrift.report.notebooks import as_html
 
 UNLICENSED = "a made-up stand-in for an unlicensed answer"
 
@@ -118,6 +121,17 @@ def test_nothing_unlicensed_is_published(report):
     assert [path for path in report.rglob("*.*") if path.is_file() and UNLICENSED.encode() in path.read_bytes()] == []
     assert [path.name for path in report.glob("sacd-authors/*.html")] == ["index.html"]
     assert (report / "cdur-smollm2/trials.csv").exists() and (report / ".git/HEAD").exists()
+
+
+def test_a_notebook_page_has_formulas_and_no_path_of_this_machine(home):
+    warnings = [
+        new_output("stream", name="stderr", text=text) for text in ("/home/me/x.py: old\n", "caldrift: 3 lost\n")
+    ]
+    prose = new_markdown_cell("$x^2$, [on](04_stats_cdur.ipynb), [the guide](../docs/guide.md)")
+    nbformat.write(new_notebook(cells=[prose, new_code_cell(outputs=warnings)]), home / "n.ipynb")
+    page = BeautifulSoup(as_html(home / "n.ipynb", {"04_stats_cdur": "04_stats.html"}), "html.parser")
+    assert page.select("math msup") and [link["href"] for link in page.select("a")] == ["04_stats.html"]
+    assert "3 lost" in page.text and "/home/me" not in page.text
 
 
 def test_a_run_on_the_authors_questions_is_held_back_too(home):

@@ -46,8 +46,9 @@ def test_a_sentence_is_left_whole_and_stays_text(shown):
     sentence = "SmolLM2-1.7B-Instruct moves by -0.032 " * 9
     notebook.say(sentence, "<b>$x$")
     notebook.quote([("<i>user", "<script>\nx")])
-    assert sentence in repr(shown[0]) and sentence in shown[0]._repr_html_()
-    assert set(re.findall(r"<(\w+)", "".join(output._repr_html_() for output in shown))) == {"p"}
+    assert sentence in repr(shown[0])
+    assert re.findall(r'nowrap">([^<]*)', shown[0]._repr_html_()) == ["SmolLM2-1.7B-Instruct"] * 9
+    assert set(re.findall(r"<(\w+)", "".join(output._repr_html_() for output in shown))) == {"p", "span"}
 
 
 @pytest.mark.parametrize("column", ["p", "p_bh", "p_holm"])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from caldrift.client.providers import PROVIDERS
 
+SIGNALS = {"stated": "stated confidence", "probability": "the answer's probability", "agreement": "agreement"}
 _CAPITALS = {word.lower(): word for word in ("ECE", "AUROC", "CDS", "CDR", "SD", "SE", "Brier")}
 _HEADINGS = {
     **{name: name for name in ("n", "p", "df1", "df2")},

@@ -1,7 +1,6 @@
 """What every notebook uses: checked parameters, and ways to show results in which a model's text stays text."""
 
 import ast
-import html
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -56,7 +55,7 @@ class _Shown:
 
 
 def _paragraph(text: str, style: str = "max-width:48em") -> str:
-    return f'<p class="{outputs.NO_MATHS}" style="{style}">{html.escape(text, quote=False)}</p>'
+    return f'<p class="{outputs.NO_MATHS}" style="{style}">{outputs.sentence_html(text)}</p>'
 
 
 def say(*paragraphs: object) -> None:

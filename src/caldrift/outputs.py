@@ -12,6 +12,7 @@ from caldrift.errors import CaldriftError
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 _FOR_PAPERS = re.compile(r"table\d|^(intervals|policies)(_published)?$")
+_WHOLE = re.compile(r"\bp (=|&lt;) [\d.]{1,6}|(?<!\S)(?=\S{0,23}\d)(?=\S{0,23}\w-\w)\S{3,24}(?!\S)")
 _TEXT_COLUMNS = (
     *("model", "question_id", "category", "answer", "expected", "predicted"),
     *("condition", "first", "second", "last", "best", "best_set", "gap_warning"),  # These and the next name conditions.
@@ -56,6 +57,12 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
         .to_csv(index=False, lineterminator="\n")
         .encode(errors="replace")
     )
+
+
+def sentence_html(sentence: object) -> str:
+    """Escaped. A browser may not break a name such as GPT-5.2 at its hyphen, or part a p from its value."""
+    escaped = html.escape(str(sentence), quote=False)
+    return _WHOLE.sub(r'<span style="white-space:nowrap">\g<0></span>', escaped)
 
 
 def table_html(table: pd.DataFrame) -> str:

@@ -17,11 +17,13 @@ MARKS = (
 _FULL_AREA, _STEPS = 260, 20
 
 
-def risk_coverage(curve: pd.DataFrame) -> Figure:
+def risk_coverage(curve: pd.DataFrame, measured: pd.DataFrame | None = None) -> Figure:
+    """`measured` is any table that counts what was left out."""
     note = (
         "Each point accepts the answers at or above one confidence. The line is their accuracy, and the band reaches "
         "down to its lower bound. A flat line means that confidence does not pick out the right answers."
     )
+    note += "" if measured is None else f" {style.left_out_note(measured)}"
     conditions = list(curve.condition.unique())
     if len(conditions) > len(style.COLOURS):
         conditions = [conditions[at] for at in np.linspace(0, len(conditions) - 1, 4).round().astype(int)]

@@ -97,10 +97,13 @@ def dodge(index: int, count: int, width: float = 0.3) -> float:
 
 def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | None = None) -> None:
     labels = [wrapped(name, 14) for name in names]
-    crowded = len(names) * max((len(line) for label in labels for line in label.split("\n")), default=0) > 42
-    if counts is not None:
-        labels = [f"{label}{', ' if crowded else chr(10)}n={n:,}" for label, n in zip(labels, counts, strict=True)]
-    ax.set_xticks(range(len(names)), labels, **({"rotation": 40, "ha": "right"} if crowded else {}))  # type: ignore[arg-type]
+    sizes = [f"n={n:,}" for n in counts] if counts is not None else []
+    widest = max((len(line) for label in (*labels, *sizes) for line in label.split("\n")), default=0)
+    crowded, step = len(names) * (widest + 1) > 36, 1 + len(names) // 14
+    if sizes:
+        labels = [(", " if crowded else "\n").join(pair) for pair in zip(labels, sizes, strict=True)]
+    slanted: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    ax.set_xticks(range(0, len(names), step), labels[::step], **slanted)
     ax.set_xlim(-0.5, max(len(names), 1) - 0.5)
 
 

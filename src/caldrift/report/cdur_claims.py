@@ -1,6 +1,6 @@
 """CDUR's claims, against its own tables, other groups' public responses and our recordings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from caldrift.evidence.recordings import RUNS
 from caldrift.labels import model_names
 from caldrift.report import findings
 from caldrift.report.claim import Claim, Standing, standing_of
+from caldrift.report.recordings import Recordings
 from caldrift.studies.cabstop.findings import Effect, StopFinding
 
 _EVIDENCE = "07_evidence"
@@ -33,7 +34,8 @@ _LOCKS = {
 }
 
 
-def harm(signals: Mapping[Signal, SignalFinding]) -> Claim:
+def harm(signals: Mapping[Signal, SignalFinding], ours: str = "") -> Claim:
+    """The verdict is on stated confidence, which the paper measures. `ours` tells what our recordings add."""
     stated, others = signals[Signal.STATED], [found for signal, found in signals.items() if signal != Signal.STATED]
     verdict, standing = {
         Reasoning.HARMS: ("Holds", Standing.HOLDS),
@@ -42,16 +44,18 @@ def harm(signals: Mapping[Signal, SignalFinding]) -> Claim:
         Reasoning.NONE: ("Not detected", Standing.OPEN),
     }[stated.verdict]
     harmed = [found for found in others if found.rising]
+    family, members = next(iter(stated.families.items()))
     short = "".join(f" For {SIGNALS[found.signal]}, it {found.tally}." for found in harmed)
     return Claim(
         "More reasoning harms calibration",
         "Past some budget, more reasoning makes a model more overconfident.",
         verdict,
-        " ".join(map(str, (stated, *harmed))),
+        "\n".join(map(str, (stated, *harmed, ours))).strip(),
         _EVIDENCE,
         standing=standing,
         figure=f"{paths.EVIDENCE}/{stated.figure}",
-        in_short=f"In public responses, the ECE of stated confidence {stated.tally}.{short}",
+        in_short=f"In public responses, the ECE of stated confidence {stated.tally}; {members} of the models are "
+        f"{family}.{short}",
     )
 
 
@@ -121,7 +125,7 @@ def cabstop(stops: Mapping[str, list[StopFinding]], notes: str = "") -> Claim:
         "CABStop, its rule for ending a chain early",
         "Proposed, and never run.",
         verdict,
-        " ".join([*map(str, everyone), notes]).strip(),
+        "\n".join([*map(str, everyone), notes]).strip(),
         "04_stats_cabstop",
         run,
         standing,
@@ -144,7 +148,7 @@ def propositions(held: pd.DataFrame) -> Claim:
         "Propositions 3.4 to 3.6 and 6.1",
         "Follow from the commitment model.",
         {Standing.HOLDS: "Hold in simulation", Standing.PARTLY: "Hold in part"}.get(standing, "Do not hold"),
-        " ".join(findings.lockin(held)),
+        "\n".join(findings.lockin(held)),
         "05_lockin",
         standing=standing,
         figure=f"{paths.PAPERS}/lockin_scenarios",
@@ -164,35 +168,19 @@ def examples() -> Claim:
     )
 
 
-def _notes(runs: list[str]) -> str:
-    return " ".join(filter(None, map(findings.unfinished, runs)))
-
-
-def _of_recordings(public: evidence.Evidence | None) -> Iterator[Claim]:
-    runs = [run for run in RUNS if run in findings.analysed_runs()]
-    saved = {run: f"{RUNS[run]}verdicts" for run in runs}
-    shapes = {run: outputs.load(run, name) for run, name in saved.items() if outputs.has(run, name)}
-    recorded = {run: [Drift(verdict) for verdict in table.verdict] for run, table in shapes.items()}
-    if public:
-        told = f"{public.shape} {_notes(runs)}".strip()
-        yield u_shape([ladder.verdict for ladder in public.shape.public], recorded, told)
-    elif recorded:
-        told = "; ".join(f"{run}: {', '.join(verdicts)}" for run, verdicts in recorded.items())
-        yield u_shape([], recorded, f"Our recordings, by run. {told}. {_notes(runs)}".strip())
-    if budgets := [run for run in runs if findings.study_of(run) == "cdur"]:
-        gaps = pd.concat(outputs.load(run, "intervals").assign(run=run) for run in budgets)
-        yield overconfidence(gaps, _notes(budgets))
-    chains = [run for run in runs if run not in budgets]
-    stops = {run: [found for found in findings.of_run(run) if isinstance(found, StopFinding)] for run in chains}
-    if any(stops.values()):
-        yield cabstop(stops, _notes(chains))
-
-
 def claims(ledger: pd.DataFrame) -> list[Claim]:
     """Each source is optional: a new compendium has only the printed tables."""
-    public = evidence.Evidence.load() if evidence.exists() else None
-    checked = [harm(public.signals)] if public else []
-    checked += [printed_ece(ledger), *_of_recordings(public), *([lock_in(public.lock_in)] if public else [])]
+    public, ours = evidence.Evidence.load() if evidence.exists() else None, Recordings.load()
+    checked = [harm(public.signals, ours.by_signal())] if public else []
+    checked.append(printed_ece(ledger))
+    if public:
+        told = f"{public.shape} {ours.notes()}".strip()
+        checked.append(u_shape([ladder.verdict for ladder in public.shape.public], ours.shapes, told))
+    elif ours.shapes:
+        checked.append(u_shape([], ours.shapes, ours.by_signal()))
+    checked += [overconfidence(ours.gaps(), ours.notes("cdur"))] if ours.of("cdur") else []
+    checked += [cabstop(stops, ours.notes("cabstop"))] if (stops := ours.stops()) else []
+    checked += [lock_in(public.lock_in)] if public else []
     if outputs.has(paths.PAPERS, "lockin_propositions"):
         checked.append(propositions(outputs.load(paths.PAPERS, "lockin_propositions")))
     return [*checked, examples()]

@@ -69,7 +69,7 @@ def lockin(held: pd.DataFrame) -> list[str]:
         "With corrections": held[held.correction > 0],
     }.items():
         counts = group.select_dtypes("bool").sum()
-        listed = "; ".join(f"{claim} in {count}" for claim, count in counts.items())
+        listed = "; ".join(f'"{claim}" holds in {count}' for claim, count in counts.items())
         sentences.append(f"{opening}, of {len(group)} simulated scenarios: {listed}.")
     return sentences
 

@@ -10,6 +10,8 @@ from latex2mathml.converter import convert
 from nbconvert import HTMLExporter
 from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
+_OURS = re.compile(r"(caldrift: .*\n?|\n)+")
+
 
 class _Renderer(IPythonRenderer):
     """Formulas become MathML. A link to a notebook leads to its page, and one to another local file becomes text."""
@@ -46,5 +48,8 @@ def as_html(path: Path, pages: Mapping[str, str]) -> str:
     notebook = nbformat.read(path, 4)
     # Where a build has set the parameters, their defaults would name another run.
     notebook.cells = [cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", ())]
+    for cell in notebook.cells:
+        if "outputs" in cell:  # A library's warning names paths of the machine that built the report.
+            cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr" or _OURS.fullmatch(out.text)]
     exporter = Exporter(template_name="basic", exclude_input_prompt=True, exclude_output_prompt=True)
     return exporter.from_notebook_node(notebook)[0]

@@ -30,6 +30,7 @@ _UNPUBLISHED_NOTEBOOKS = ("06_report",)  # The front page says the same.
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True)
     environment.filters["table"] = outputs.table_html
+    environment.filters["sentence"] = outputs.sentence_html
     environment.tests["decision"] = findings.is_decision
     environment.globals |= {"papers": titles.PAPERS, "unfinished": findings.unfinished, "main": findings.main}
     return environment
@@ -128,7 +129,7 @@ def write_site(ledger: pd.DataFrame) -> Path:
         site.folder_page(paths.EVIDENCE, titles.FOLDERS[paths.EVIDENCE], findings=evidence.findings())
     site.write("style.css", (_HERE / "templates" / "style.css").read_bytes())
     site.write("ledger.csv", outputs.csv_bytes(ledger))
-    counts = tables.for_readers(tally(ledger))
+    counts = tally(ledger).set_index("paper").rename_axis(None).T.reset_index(names="Verdict")
     site.page("ledger.html", "ledger.html", title="Every printed number", ledger=printed.by_paper(ledger), tally=counts)
     leading = [(folder, name) for folder, name in _LEADING if f"{folder}/{name}.bare.png" in site.files]
     site.page(
