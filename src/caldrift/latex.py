@@ -16,6 +16,8 @@ _NOT_SET = re.compile(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]")  # Beyond LaTeX's
 _NUMERIC = re.compile(r"[-+<]?\d[\d.,]*( ± [\d.,]+| \[[-\d., ]+\])?|")
 _MAIN_MEASURES = ("model", "condition", "policy", "turn", "n", "ece", "accuracy", "confidence", "auroc")
 _MOST_COLUMNS, _LONG = 16, 20
+_PAGE = {"normalsize": 46, "footnotesize": 54, "scriptsize": 58}  # A 6.5 inch line, in ems of each size.
+_CHARACTER, _GUTTER, _WRAPPED = 0.5, 0.9, 12  # In ems.
 
 
 def _escaped(text: str) -> str:
@@ -25,28 +27,43 @@ def _escaped(text: str) -> str:
     return "{}" + set_in_type if text.lstrip().startswith(("[", "*")) else set_in_type  # Else \\ takes it as an option.
 
 
+def _lines(heading: str) -> list[str]:
+    """Two where it has two parts, so that it does not widen its column."""
+    return re.split(r"(?<=,) | (?=\[|in |and |size|out)", heading, maxsplit=1)
+
+
 def _heading(text: str, align: str) -> str:
-    """On two lines where it has two parts, so that it does not widen its column."""
-    lines = re.split(r"(?<=,) | (?=\[|in |and )", text, maxsplit=1)
-    stacked = r"\\".join(map(_escaped, lines))
-    return stacked if len(lines) == 1 else rf"\shortstack[{align}]{{{stacked}}}"
+    stacked = r"\\".join(map(_escaped, _lines(text)))
+    return stacked if len(_lines(text)) == 1 else rf"\shortstack[{align}]{{{stacked}}}"
+
+
+def _fitted(text: pd.DataFrame, numeric: list[bool]) -> tuple[str, list[float]]:
+    """The largest type in which the table fits a page, and the width of each column that must wrap there (else 0)."""
+    lengths = pd.Series([max(column.str.len().max(), *map(len, _lines(name))) for name, column in text.items()])
+    natural, long = lengths * _CHARACTER, (lengths > _LONG) & ~pd.Series(numeric)
+    fixed = natural[~long].sum() + _GUTTER * len(natural)
+    least = fixed + natural[long].clip(upper=_WRAPPED).sum()
+    size = next((size for size, ems in _PAGE.items() if least <= ems), "scriptsize")
+    each = max((_PAGE[size] - fixed) / max(long.sum(), 1), _WRAPPED * 0.7)
+    return size, [each if is_long and width > each else 0 for width, is_long in zip(natural, long, strict=True)]
 
 
 def tabular(table: pd.DataFrame) -> str:
-    """A wide table keeps its main measures; the CSV has all. Rows that share a model stand under its name."""
+    """A wide table keeps its main measures; the CSV has all. Rows of one model or source stand under its name."""
     if table.empty:
         return "% This table has no rows.\n"
     if table.shape[1] > _MOST_COLUMNS and "ece_low" in table:
         main = (*_MAIN_MEASURES[:-1], "tokens") if "policy" in table else _MAIN_MEASURES
         table = table[[name + end for name in main for end in ("", "_low", "_high") if name + end in table]]
     text = tables.for_readers(table)
-    grouped = text.columns[0] == "Model" and text.shape[1] > 1 and text.Model.duplicated().any()
-    groups = text.pop("Model") if grouped else pd.Series("", text.index)
+    first = text.columns[0]
+    grouped = first in ("Model", "Source") and text.shape[1] > 1 and text[first].duplicated().any()
+    groups = text.pop(first) if grouped else pd.Series("", text.index)
     numeric = [all(map(_NUMERIC.fullmatch, column)) for _, column in text.items()]
-    long = [column.str.len().max() > _LONG for _, column in text.items()]
-    aligned = "".join("r" if n else "p{9em}" if wraps else "l" for n, wraps in zip(numeric, long, strict=True))
+    size, long = _fitted(text, numeric)
+    aligned = "".join("r" if n else f"p{{{ems:.1f}em}}" if ems else "l" for n, ems in zip(numeric, long, strict=True))
 
-    def cell(value: str, is_number: bool, wraps: bool) -> str:
+    def cell(value: str, is_number: bool, wraps: float) -> str:
         if is_number:
             return _escaped(value).replace("-", "$-$") or "--"
         return rf"\raggedright {_escaped(value)}" if wraps else _escaped(value)
@@ -57,5 +74,6 @@ def tabular(table: pd.DataFrame) -> str:
         lines.append(r"\midrule")
         lines += [rf"\multicolumn{{{text.shape[1]}}}{{l}}{{\textit{{{_escaped(model)}}}}}{end}"] if grouped else []
         lines += [" & ".join(map(cell, row, numeric, long)) + end for row in rows.to_numpy()]
-    opening = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{aligned}}}", r"\toprule"]
-    return "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}", ""])
+    opening = [r"% Needs \usepackage{booktabs}.", rf"{{\{size}\setlength{{\tabcolsep}}{{{_GUTTER / 2}em}}%"]
+    opening += [rf"\begin{{tabular}}{{{aligned}}}", r"\toprule"]
+    return "\n".join([*opening, *lines, r"\bottomrule", r"\end{tabular}}", ""])
