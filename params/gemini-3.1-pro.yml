@@ -1,4 +1,4 @@
-# One of SACD's three models. It cannot stop thinking, and thinking spends the token cap.
+# One of SACD's three models. It cannot stop thinking, so its turns and probes get room for that.
 study: sacd
 model: google/gemini-3.1-pro-preview
 n_questions: 15

@@ -39,9 +39,9 @@ def _analyse(run: str, make: str) -> None:
         [make, "--no-print-directory", f"build/{run}/05_figures.ipynb"], cwd=paths.root(), check=False
     ).returncode:
         raise CaldriftError(f"the analysis of run {run!r} failed; its raw files are safe")
-    from caldrift.report import findings, site
+    from caldrift.report import findings
 
-    print(*findings.BY_STUDY[site.study_of(run)](run), sep="\n")
+    print(*findings.of_run(run), sep="\n")
     print(
         f"Tables are in data/processed/{run}/ and figures in figures/{run}/. `make all` adds them to the report.",
         flush=True,

@@ -89,7 +89,7 @@ async def cabstop_async(
     if not question.text.strip():
         raise CaldriftError("the question is empty")
 
-    endpoint, not_sent = Endpoint(model, base_url, reasoning), {}
+    endpoint, not_sent = Endpoint(model, base_url, reasoning), dict[str, str]()
     trial = f"{question.id}/chain/{seed}"  # As in the study, so that a recording replays this function.
 
     asked = () if temperature == _TEMPERATURE else ("temperature",)

@@ -13,6 +13,7 @@ from caldrift.client.providers import split_model
 from caldrift.errors import CaldriftError
 from caldrift.parameters import Amount as Amount
 from caldrift.parameters import Count as Count
+from caldrift.parameters import Parameters as Parameters
 from caldrift.parameters import checked as checked
 from caldrift.parameters import reject_unknown as reject_unknown
 from caldrift.parameters import structured as structured
@@ -23,7 +24,8 @@ from caldrift.studies.registry import STUDY_FIELDS as STUDY_FIELDS
 from caldrift.studies.study import Study
 
 if TYPE_CHECKING:
-    _StudyName, _Options = str, BaseModel
+    _StudyName = str
+    _Options = BaseModel
 else:
     _StudyName = Literal[*STUDIES]
     _FIELDS = {name: field for study in STUDIES.values() for name, field in study.model_fields.items()}

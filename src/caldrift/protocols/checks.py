@@ -127,8 +127,9 @@ async def _find_least(ask: Ask, model: Examined) -> None:
 async def _fit_probes(ask: Ask, model: Examined, constrained: bool) -> None:
     steering = model.steering
     model.quiet_probes = not steering.thinks
+    unproven = steering.thinks and not shows_thinking(await ask(WHOLE))  # Then no check can show what stops it.
     await _find_least(ask, model)
-    steering.probe_room = model.thinking_tokens or (0 if model.quiet_probes else model.room)
+    steering.probe_room = model.thinking_tokens or (0 if model.quiet_probes and not unproven else model.room)
     if not steering.thinks:
         return
     reply = await ask(steering.fitted(easy_probe(constrained, "probe"), None))
@@ -138,12 +139,16 @@ async def _fit_probes(ask: Ask, model: Examined, constrained: bool) -> None:
             f"set thinking_tokens={max(2 * steering.probe_room, ROOM)}, or turn thinking off with extra_body"
         )
     how = f"reasoning={steering.least}" if steering.least is not None else "no level, as it takes none"
-    model.notes.append(
-        f"The model thinks. Probes turn that off, with {how}."
-        if model.quiet_probes
-        else f"The model thinks, and cannot be stopped. Probes ask for {how}, and get {steering.probe_room} tokens "
-        "of room, so some reasoning happens outside any budget."
-    )
+    room = f"and get {steering.probe_room} tokens of room"
+    if unproven:
+        note = f"The model thinks on some questions. Probes ask for {how}, {room} in case they think too."
+    elif model.quiet_probes:
+        note = f"The model thinks. Probes turn that off, with {how}."
+    else:
+        note = (
+            f"The model cannot stop thinking. Probes ask for {how}, {room}, so some reasoning lies outside any budget."
+        )
+    model.notes.append(note)
 
 
 async def examine(ask: Ask, model: Examined, constrained: bool, earlier: Sequence[Reply] = ()) -> None:
