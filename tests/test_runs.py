@@ -13,12 +13,14 @@ from support import frame, run
 
 import caldrift
 from caldrift import CaldriftError, outputs
+from caldrift.client.chat import Reply
 from caldrift.design import Checkpoints, Condition, Design, design_of
 from caldrift.loading import by_tokens_allowed
 from caldrift.notebook import open_run
 from caldrift.run import Run
 from caldrift.studies.cabstop import policies, stopping
 from caldrift.studies.cabstop.findings import Aim, Effect, of_model
+from caldrift.validate.reading import Reading
 from caldrift.validate.trials import validate
 
 FIRST = Path(__file__).parent / "first_release"  # What commit 582e069 wrote and computed.
@@ -166,3 +168,22 @@ def test_whether_cabstop_helped(ece, accuracy, effect):
 def test_a_low_ece_is_belittled_only_where_a_constant_matches_it(ours, constant, aim, little):
     found = stop_findings(ours=ours, constant=constant)[1]
     assert (found.verdict, "shows little" in str(found)) == (aim, little)
+
+
+@pytest.mark.parametrize(
+    ("calls", "tokens", "capped"),
+    [
+        ({"answer": Reply("4", thinking="Hmm, two and two.", output_tokens=30)}, 30, False),
+        ({"answer": Reply("4", output_tokens=30)}, 0, False),
+        (
+            {"think": Reply("Hmm", "length", output_tokens=128), "reply": Reply("Zoos help.", output_tokens=5)},
+            133,
+            True,
+        ),
+    ],
+)
+def test_all_thinking_counts_as_tokens_spent(calls, tokens, capped):
+    reading = Reading()
+    for step, reply in calls.items():
+        reading.add({"step": step, "wire": "openai"}, reply)
+    assert (reading.tokens, reading.capped) == (tokens, capped)

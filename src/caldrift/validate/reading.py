@@ -17,6 +17,7 @@ from caldrift.answers.parsing import (
 )
 from caldrift.client.chat import Json, Reply
 from caldrift.collect.store import IMPORTED
+from caldrift.protocols.checks import shows_thinking
 from caldrift.protocols.judge import JUDGE_STEP
 from caldrift.questions.question import Question
 from caldrift.user_tables import is_missing
@@ -97,9 +98,12 @@ class Reading:
             self.answer, self.logprob = parse_answer(reply.text, reply.truncated), answer_logprob(reply.logprobs)
             self.probe_tokens += reply.output_tokens or 0
             if self.tokens is not None or "reason" not in self.steps:
-                self.tokens = (self.tokens or 0) + (reply.thinking_tokens or 0)
+                uncounted = reply.output_tokens if shows_thinking(reply) else 0
+                self.tokens = (self.tokens or 0) + (reply.thinking_tokens or uncounted or 0)
         else:
-            self.tokens, self.capped = reply.output_tokens, reply.truncated
+            if reply.output_tokens is not None:  # An open question's reply follows its thinking in a second call.
+                self.tokens = (self.tokens or 0) + reply.output_tokens
+            self.capped |= reply.truncated
             if step == "reply":
                 self._add_whole(reply.text, reply.truncated)
         self.refused |= step != "reason" and self.answer is None and is_refusal(reply.text)

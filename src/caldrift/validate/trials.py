@@ -161,6 +161,7 @@ def validate(run: str) -> Validated:
     unused = [] if design.checkpoints else ["agreement", "probe_tokens", "sample_tokens"]
     unused += [] if run_manifest["settings"].get("released") else ["correct_published", "confidence_published"]
     unused += [] if trials.follow_up.notna().any() else ["follow_up"]
+    notes += [f"{model}: {note}" for model, entry in run_manifest["models"].items() for note in entry.get("notes", ())]
     for model, accuracy in trials.groupby("model", sort=False).correct.mean().dropna().items():
         if accuracy == 0:
             notes.append(f"no answer of {model} is graded right; check the answer keys against trials.csv")
