@@ -11,8 +11,9 @@ from caldrift.protocols.judge import is_judged, judge_call
 from caldrift.protocols.probes import Ask, Call, can_follow
 from caldrift.protocols.steering import steered
 from caldrift.questions.question import Question
-from caldrift.studies.cabstop.protocol import CHAIN as CHAIN
 from caldrift.studies.study import Unit as Unit
+
+CHAIN = "chain"  # Kept for programs that import it. A run's design names its conditions.
 
 
 def units(settings: Settings, questions: Sequence[Question]) -> Iterator[Unit]:
