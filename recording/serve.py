@@ -104,6 +104,7 @@ def main() -> None:
     parser.add_argument("--port", type=int, default=8000)
     parser.add_argument("--cache-gb", type=int, default=8)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--share-port", action="store_true", help="for one single-threaded server on each core")
     args = parser.parse_args()
     engine = Engine(args.folder, args.cache_gb, args.threads)
     threading.Thread(target=engine.run, daemon=True).start()
@@ -122,7 +123,7 @@ def main() -> None:
 
     app = web.Application()
     app.add_routes([web.get("/v1/models", models), web.post("/v1/chat/completions", complete)])
-    web.run_app(app, host="127.0.0.1", port=args.port)
+    web.run_app(app, host="127.0.0.1", port=args.port, reuse_port=args.share_port)
 
 
 if __name__ == "__main__":

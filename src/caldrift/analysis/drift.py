@@ -95,5 +95,5 @@ def best_budget(names: Sequence[Any], sample: Sample) -> Row:
     lowest = resampled == resampled.min(axis=1, keepdims=True)
     wins = (lowest / lowest.sum(axis=1, keepdims=True)).mean(axis=0)
     ranked = np.argsort(-wins, kind="stable")
-    plausible = sorted({*ranked[: np.searchsorted(wins[ranked].cumsum(), 0.95) + 1], best})
+    plausible = sorted({*ranked[: np.searchsorted(wins[ranked].cumsum(), 0.95) + 1].tolist(), int(best)})
     return {"best": names[best], "best_share": wins[best], "best_set": ", ".join(str(names[at]) for at in plausible)}
