@@ -1,14 +1,18 @@
 """The Makefile and the notebooks, as a user drives them."""
 
 import csv
+import os
 import re
 import shutil
+import signal
+import socket
 import subprocess
 import sys
 import zipfile
 from html.parser import HTMLParser
 
 import browser
+import httpx
 import pandas as pd
 import pytest
 from shipped import CHECKOUT
@@ -110,6 +114,23 @@ def test_plain_papermill_collects_and_refuses_an_unknown_parameter(laid_out, ser
     assert len(server.seen) == 14
 
 
+def test_make_lab_opens_the_compendium_on_its_start_notebook(laid_out):
+    own = {"JUPYTER_RUNTIME_DIR": "runtime", "JUPYTER_CONFIG_DIR": "config", "JUPYTER_TOKEN": "t", "BROWSER": "true"}
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = {"cwd": laid_out, "env": outside_make() | own | {"JUPYTER_PORT": str(port)}, "start_new_session": True}
+    with subprocess.Popen(["make", "lab"], stderr=subprocess.PIPE, text=True, **options) as lab:
+        try:
+            assert "/lab/tree/notebooks/00_start.ipynb?token=" in next(line for line in lab.stderr if "token=" in line)
+            with httpx.Client(base_url=f"http://127.0.0.1:{port}", params={"token": "t"}, trust_env=False) as client:
+                listed = client.get("/api/contents", timeout=60).json()["content"]
+                settings = client.get("/lab/api/settings/@jupyterlab/docmanager-extension:plugin", timeout=60).json()
+        finally:
+            os.killpg(lab.pid, signal.SIGKILL)
+    assert {entry["name"] for entry in listed} >= {"README.md", "docs", "notebooks"}
+    assert settings["schema"]["properties"]["defaultViewers"]["default"] == {"markdown": "Markdown Preview"}
+
+
 def test_the_wheel_lays_out_a_compendium(home):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", home], cwd=CHECKOUT, check=True)
     zipfile.ZipFile(next(home.glob("*.whl"))).extractall(home / "site")
@@ -119,3 +140,4 @@ def test_the_wheel_lays_out_a_compendium(home):
     assert re.findall(r"^Run (\S+):", done.stdout, re.M) == ["x-cdur", "x-sacd"], done.stderr
     assert "To do, at most: 440 calls" in done.stdout, done.stderr
     assert len(list((home / "new/notebooks").glob("*.ipynb"))) == len(list(CHECKOUT.glob("notebooks/*.ipynb")))
+    assert (home / "new/docs/guide.md").exists() and list(home.glob("site/caldrift/jupyter/labconfig/*.json"))

@@ -59,8 +59,8 @@ def _paragraph(text: str, style: str = "max-width:48em") -> str:
 
 
 def say(*paragraphs: object) -> None:
-    """Sentences or findings, which the reader's window wraps."""
-    texts = [str(paragraph) for paragraph in paragraphs]
+    """Sentences, findings or an analysis. Each line is a paragraph, which the reader's window wraps."""
+    texts = [line for paragraph in paragraphs for line in str(paragraph).splitlines() if line]
     display(_Shown("\n\n".join(texts), "\n".join(map(_paragraph, texts))))
 
 
