@@ -51,7 +51,7 @@ def test_from_an_empty_folder_to_a_report(laid_out, server):
     model = f"compatible/{HOSTILE.replace('/', '')}"
     done = make(laid_out, "run", f"MODEL={model}", f"BASE_URL={server.url}", "RUN=mine", "QUESTIONS=my q's.csv")
     assert len(built(done)) == 4
-    assert "72/72 trials done, 0 failed" in done.stderr
+    assert "72/72 done, 0 failed" in done.stderr
     assert set(pd.read_csv(laid_out / "data/processed/mine/table3.csv").model) == {model}
     assert r"\$\textbackslash bad\{ \_x\_" in (laid_out / "data/processed/mine/table3.tex").read_text()
 

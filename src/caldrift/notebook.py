@@ -25,10 +25,13 @@ _QUOTED = "white-space:pre-wrap;max-width:48em;margin:0 0 .6em;padding-left:.8em
 
 def check_parameters(namespace: Mapping[str, Any], known: Iterable[str] = ()) -> None:
     """papermill only warns of a parameter that a notebook lacks. This finds its injected cell and refuses one."""
+    known = list(known)
     for cell in namespace.get("In", ()):
         if cell.startswith("# Parameters\n"):
             names = (node for node in ast.walk(ast.parse(cell)) if isinstance(node, ast.Name))
             reject_unknown((node.id for node in names if isinstance(node.ctx, ast.Store)), known)
+    if isinstance(namespace, dict):  # Parameters that are newer than the notebook.
+        namespace.update({name: None for name in known if name not in namespace})
 
 
 def start(namespace: Mapping[str, Any], study: str | None = None) -> str:

@@ -42,7 +42,7 @@ def as_html(path: Path, pages: Mapping[str, str]) -> str:
     """`pages` gives the address of each notebook that it may link to, by name."""
 
     class Exporter(HTMLExporter):
-        def markdown2html(self, source: str) -> Any:  # type: ignore[override]
+        def markdown2html(self, source: str) -> Any:
             return MarkdownWithMath(_Renderer(pages)).render(source)
 
     notebook = nbformat.read(path, 4)
