@@ -9,7 +9,8 @@ import nbformat
 from nbclient import NotebookClient
 
 CHECKOUT = Path(__file__).parents[1]
-_RECORDED = ("cdur-smollm2", "sacd-smollm2", "cabstop-smollm2", "cdur-smollm2-500", "thinking-smollm3", "sacd-arms")
+_RECORDED = ("cdur-smollm2", "sacd-smollm2", "cabstop-smollm2", "cdur-smollm2-500", "thinking-smollm3")
+_RECORDED += ("sacd-arms", "sacd-arms-warm")
 RUNS = tuple(run for run in _RECORDED if (CHECKOUT / "data/raw" / run / "manifest.json").exists())
 
 

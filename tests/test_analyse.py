@@ -282,3 +282,8 @@ def test_each_public_functions_example_is_right(name, monkeypatch):
     example.globs = {"caldrift": caldrift, name: getattr(caldrift, name)}
     outcome = doctest.DocTestRunner().run(example)
     assert (outcome.failed, outcome.attempted > 0) == (0, True)
+
+
+def test_no_interval_on_a_change_in_ece_passes_one():
+    changes = quickly(responses([0.4, -0.1, 0.3], questions=3, seed=2)).comparisons.query("measure == 'ece'")
+    assert changes[["low", "high"]].abs().max().max() == 1

@@ -90,10 +90,10 @@ def observed(sample: Sample) -> str:
 
 def best_budget(names: Sequence[Any], sample: Sample) -> Row:
     """B*, the condition with the lowest ECE, and the fewest conditions that hold it in 95% of resamples."""
-    best = rs.measures(sample.sums.sum(axis=0))["ece"].round(9).argmin()
+    best = int(rs.measures(sample.sums.sum(axis=0))["ece"].round(9).argmin())
     resampled = rs.measures(sample.totals)["ece"].round(9)
     lowest = resampled == resampled.min(axis=1, keepdims=True)
     wins = (lowest / lowest.sum(axis=1, keepdims=True)).mean(axis=0)
     ranked = np.argsort(-wins, kind="stable")
-    plausible = sorted({*ranked[: np.searchsorted(wins[ranked].cumsum(), 0.95) + 1].tolist(), int(best)})
+    plausible = sorted({*ranked[: np.searchsorted(wins[ranked].cumsum(), 0.95) + 1].tolist(), best})
     return {"best": names[best], "best_share": wins[best], "best_set": ", ".join(str(names[at]) for at in plausible)}

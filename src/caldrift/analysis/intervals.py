@@ -47,7 +47,9 @@ def _changes(sums: Floats, totals: Floats, weight: Floats, rng: np.random.Genera
         if name == "ece":
             least, most = rs.ece_errors(total, totals)
             under, over = np.where(weight > 0, least, most) @ weight, np.where(weight > 0, most, least) @ weight
-            low, high = rs.ece_interval(estimate, under, over, n)
+            low, high = np.clip(
+                rs.ece_interval(estimate, under, over, n), weight.clip(max=0).sum(), weight.clip(0).sum()
+            )
         p = rs.p_value(estimate, null[name] @ weight)
         found[name] = {"questions": n, "estimate": estimate, "low": low, "high": high, "se": values.std(), "p": p}
     return found

@@ -7,13 +7,13 @@ import pandas as pd
 
 from caldrift.analysis.decisions import budget, recalibration, thresholds
 from caldrift.analysis.findings import drift_findings
-from caldrift.analysis.result import AGREEMENT, PROBABILITY, STATED, Analysis, analyse
+from caldrift.analysis.result import Analysis, analyse
 from caldrift.findings import Finding
+from caldrift.labels import SIGNALS
 from caldrift.loading import arranged
 from caldrift.run import Run
 
 Tables = dict[str, pd.DataFrame]
-_SIGNALS = {STATED: "stated confidence", PROBABILITY: "the answer's probability", AGREEMENT: "agreement"}
 
 
 def analysis_of(run: Run) -> Analysis:
@@ -35,7 +35,7 @@ def signal_findings(load: Callable[[str], pd.DataFrame], prefix: str, figure: st
     tables = [load(f"{prefix}_{name}") for name in ("verdicts", "intervals", "comparisons", "why")]
     return [
         replace(finding, model=f"{finding.model}, by {label}", figure=figure)
-        for signal, label in _SIGNALS.items()
+        for signal, label in SIGNALS.items()
         if signal != skip
         for finding in drift_findings(*(table[table.signal == signal] for table in tables))
     ]
