@@ -32,7 +32,10 @@ def analysed():
 
 
 def ledger_from_raw():
-    published = sacd.readings(analysed())["_published"]
+    trials = analysed()
+    published = sacd.readings(trials)["_published"]
+    for table in (table1, table2, table4):  # The ledger gives the regraded value beside the printed one.
+        outputs.save(RUN, table.__name__, table(trials))
     for name, table in {"table1": table1, "table2": table2, "table3": sacd.published_table3, "table4": table4}.items():
         outputs.save(RUN, f"{name}_published", table(published))
     return ledger()

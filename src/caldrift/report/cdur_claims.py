@@ -80,8 +80,10 @@ def u_shape(public: list[Drift], recorded: Mapping[str, list[Drift]], told: str)
     tested = [v for v in (*public, *(v for own in recorded.values() for v in own)) if v != Drift.UNTESTABLE]
     seen = tested.count(Drift.U_SHAPED)
     verdict = f"Seen in {seen} of {len(tested)} curves" if seen else "Not seen" if tested else "Not testable"
-    run = next(iter(recorded), "")
-    where = (_EVIDENCE, paths.PAPERS) if public else (f"04_stats_{'cabstop' if RUNS[run] else 'cdur'}", run)
+    where, figure = (_EVIDENCE, paths.PAPERS), f"{paths.EVIDENCE}/shapes"
+    if not public:
+        run = next(iter(recorded))
+        where, figure = (f"04_stats_{RUNS[run].study}", run), f"{run}/{RUNS[run].figure}"
     return Claim(
         "ECE is U-shaped in the budget",
         "Definition 3.3: reasoning first helps calibration, until the budget B*, and then harms it.",
@@ -89,7 +91,7 @@ def u_shape(public: list[Drift], recorded: Mapping[str, list[Drift]], told: str)
         f"{told} None of this settles it for Llama on the paper's questions.",
         *where,
         standing=standing_of(seen, len(tested)) if seen else Standing.OPEN,
-        figure=f"{paths.EVIDENCE}/shapes" if public else f"{run}/{'curve' if RUNS[run] else 'changes'}",
+        figure=figure,
     )
 
 

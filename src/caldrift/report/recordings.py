@@ -8,7 +8,7 @@ import pandas as pd
 
 from caldrift import outputs
 from caldrift.analysis.drift import Drift
-from caldrift.evidence.recordings import RUNS
+from caldrift.evidence.recordings import RUNS, shapes
 from caldrift.labels import SIGNALS
 from caldrift.report import findings
 from caldrift.studies.cabstop.findings import StopFinding
@@ -21,15 +21,7 @@ class Recordings:
 
     @classmethod
     def load(cls) -> Self:
-        runs = [run for run in RUNS if run in findings.analysed_runs()]
-        saved = {run: f"{RUNS[run] or 'signal_'}verdicts" for run in runs}
-        rows = [
-            (run, row.signal, Drift(row.verdict))
-            for run, name in saved.items()
-            if outputs.has(run, name)
-            for row in outputs.load(run, name).itertuples()
-        ]
-        return cls(runs, pd.DataFrame(rows, columns=["run", "signal", "verdict"]))
+        return cls([run for run in RUNS if run in findings.analysed_runs()], shapes())
 
     def of(self, study: str = "") -> list[str]:
         return [run for run in self.runs if study in ("", findings.study_of(run))]

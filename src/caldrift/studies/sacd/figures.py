@@ -114,7 +114,7 @@ def figure4(drift: pd.DataFrame, reading: str) -> Figure:
         rows = drift[drift.condition == condition].set_index("model").reindex(list(names))
         x = pd.RangeIndex(len(rows)) + style.dodge(index, len(conditions), min(0.15 * len(conditions), 0.8))
         style.with_interval(ax, x, rows, "estimate", ls="", label=label(condition), **style.look(index))
-    ax.set_ylabel("Confidence at the last turn minus the first")
+    ax.set_ylabel("Confidence, last turn\nminus first")
     style.categories(ax, list(names.values()))
     style.legend(figure)
     return figure
