@@ -26,10 +26,11 @@ def check(settings: CheckSettings) -> tuple[bool, str]:
     curves = result.contrasted(*(in_full.get(name, name) for name in (settings.baseline, settings.candidate)))
     checks = [row for within, curve in curves.items() for row in regression.check(within, curve, settings.tolerance)]
     outcomes, subject = {row.verdict for row in checks}, f"than {settings.baseline}"
+    worse = ", ".join(dict.fromkeys(row.measure for row in checks if row.verdict is Outcome.WORSE))
     if outcomes == {Outcome.NO_WORSE}:
         conclusion = f"PASS: {settings.candidate} is no worse {subject}, within {settings.tolerance:g}."
-    elif Outcome.WORSE in outcomes:
-        conclusion = f"FAIL: {settings.candidate} is worse {subject}, by more than {settings.tolerance:g}."
+    elif worse:
+        conclusion = f"FAIL: {settings.candidate} is worse {subject} in {worse}, by more than {settings.tolerance:g}."
     else:
         conclusion = (
             f"FAIL: the data cannot rule out that {settings.candidate} is worse {subject} by more than "
