@@ -72,7 +72,7 @@ class Drift:
             case DriftVerdict.NONE:
                 return "no detectable drift in confidence."
             case DriftVerdict.WORDING:
-                return f"{ends}, but that is an effect of wording, with no detectable drift from the turn itself."
+                return f"{ends}, at least in part as an effect of wording. The turn itself adds no detectable drift."
             case DriftVerdict.CONFOUNDED:
                 return f"{ends}, but the data cannot put that down to self-anchoring."
         untested = not self.has_control or math.isnan(self.p_control)
