@@ -135,6 +135,8 @@ def test_an_unfinished_run_says_so():
     outputs.save("whole", "status", pd.DataFrame({"planned": [500], "missing": [0]}))
     assert findings.unfinished("part") == "Run part is unfinished: 79 of its 1,000 trials are recorded."
     assert findings.unfinished("whole") == ""
+    outputs.save("part", "checkpoints", pd.DataFrame({"turn": [0]}))
+    assert findings.unfinished("part") == "Run part is unfinished: its chains break off after 79 checkpoints in all."
 
 
 def test_a_new_compendium_claims_only_what_the_printed_tables_show():

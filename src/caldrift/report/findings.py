@@ -43,7 +43,11 @@ def unfinished(run: str) -> str:
     """A warning if some of the planned trials were never recorded."""
     status = outputs.load(run, "status")
     missing, planned = status.missing.sum(), status.planned.sum()
-    return f"Run {run} is unfinished: {planned - missing:,} of its {planned:,} trials are recorded." if missing else ""
+    if not missing:
+        return ""
+    if outputs.has(run, "checkpoints"):  # How many more there will be depends on the chains' lengths.
+        return f"Run {run} is unfinished: its chains break off after {planned - missing:,} checkpoints in all."
+    return f"Run {run} is unfinished: {planned - missing:,} of its {planned:,} trials are recorded."
 
 
 def interval(row: pd.Series, digits: int = 3) -> str:
