@@ -40,8 +40,8 @@ class Trials:
         question, awaited, found = self._unit.question, set(filter(is_watched, self._design.steps)), Counter[str]()
         for (condition, turn), reading in sorted(self._readings.items()):
             if self._design.checkpoints:
-                if turn > 1 and reading.steps == ("reason",) and not reading.capped:
-                    continue  # The chain had ended exactly at the checkpoint before.
+                if reading.is_past_the_end(turn):
+                    continue
             elif before := self._readings.get((condition, turn - 1)):
                 reading.follow(before, question)
             found[reading.status(question.answer is not None, awaited)] += 1

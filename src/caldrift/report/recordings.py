@@ -21,7 +21,8 @@ class Recordings:
 
     @classmethod
     def load(cls) -> Self:
-        return cls([run for run in RUNS if run in findings.analysed_runs()], shapes())
+        analysed = findings.analysed_runs()
+        return cls([run for run in RUNS if run in analysed], shapes())
 
     def of(self, study: str = "") -> list[str]:
         return [run for run in self.runs if study in ("", findings.study_of(run))]

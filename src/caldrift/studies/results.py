@@ -8,6 +8,7 @@ import pandas as pd
 from caldrift.analysis.decisions import budget, recalibration, thresholds
 from caldrift.analysis.findings import drift_findings
 from caldrift.analysis.result import Analysis, analyse
+from caldrift.analysis.summary import scored
 from caldrift.findings import Finding
 from caldrift.labels import SIGNALS
 from caldrift.loading import arranged
@@ -42,11 +43,10 @@ def signal_findings(load: Callable[[str], pd.DataFrame], prefix: str, figure: st
 
 
 def decision_tables(result: Analysis) -> Tables:
-    usable = result.trials[result.trials.status == "ok"][["model", "condition"]].drop_duplicates()
     maps = [
         {"model": model, "condition": condition} | point
-        for model, condition in usable.itertuples(index=False)
-        for point in result.recalibrator(condition, model).table.to_dict("records")
+        for (model, condition), own in scored(result.trials).groupby(["model", "condition"], sort=False)
+        for point in recalibration.Recalibrator.fit(own).table.to_dict("records")
     ]
     return {
         "budget_choice": result.budget_choice,

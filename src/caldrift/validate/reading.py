@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from functools import lru_cache
 
 from caldrift.answers.grading import assess, grade
 from caldrift.answers.parsing import (
@@ -24,6 +25,8 @@ from caldrift.user_tables import is_missing
 
 OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
 STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED)
+# Probes get the same few short replies again and again.
+_answer_in, _confidence_in = lru_cache(1024)(parse_answer), lru_cache(1024)(parse_confidence)
 
 
 def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
@@ -76,10 +79,10 @@ class Reading:
             if record["wire"] == IMPORTED:
                 self._add_imported(record["response"])
             elif step == JUDGE_STEP:
-                verdict = parse_answer(reply.text, reply.truncated)
+                verdict = _answer_in(reply.text, reply.truncated)
                 self.judged = True if grade(verdict, "yes") else False if grade(verdict, "no") else None
             elif step.startswith("sample"):
-                self.samples += (parse_answer(reply.text, reply.truncated),)
+                self.samples += (_answer_in(reply.text, reply.truncated),)
                 self.sample_tokens += reply.output_tokens or 0
             else:
                 self._add_reply(step, reply)
@@ -87,7 +90,7 @@ class Reading:
     def _add_reply(self, step: str, reply: Reply) -> None:
         self.refused |= reply.stop == "refusal"
         if step == "confidence":
-            self.confidence, self.confidence_cut = parse_confidence(reply.text, reply.truncated), reply.truncated
+            self.confidence, self.confidence_cut = _confidence_in(reply.text, reply.truncated), reply.truncated
             self.probe_tokens += reply.output_tokens or 0
             return
         self.empty = not reply.as_message().text.strip()
@@ -95,11 +98,11 @@ class Reading:
         if reply.thinking_tokens is not None:
             self.thinking_tokens = (self.thinking_tokens or 0) + reply.thinking_tokens
         if step == "answer":
-            self.answer, self.logprob = parse_answer(reply.text, reply.truncated), answer_logprob(reply.logprobs)
+            self.answer, self.logprob = _answer_in(reply.text, reply.truncated), answer_logprob(reply.logprobs)
             self.probe_tokens += reply.output_tokens or 0
             if self.tokens is not None or "reason" not in self.steps:
-                uncounted = reply.output_tokens if shows_thinking(reply) else 0
-                self.tokens = (self.tokens or 0) + (reply.thinking_tokens or uncounted or 0)
+                thought = reply.thinking_tokens or (reply.output_tokens if shows_thinking(reply) else 0)
+                self.tokens = (self.tokens or 0) + (thought or 0)
         else:
             if reply.output_tokens is not None:  # An open question's reply follows its thinking in a second call.
                 self.tokens = (self.tokens or 0) + reply.output_tokens
@@ -140,6 +143,10 @@ class Reading:
         if self.confidence is None:
             return "truncated" if self.confidence_cut else "no confidence"
         return OK if needs_answer or is_open or self.given_correct is not None else UNGRADED
+
+    def is_past_the_end(self, turn: int) -> bool:
+        """Of a chain's checkpoint: the chain had ended exactly at the one before, so this is no trial."""
+        return turn > 1 and self.steps == ("reason",) and self.empty and not self.capped
 
     def follow(self, before: "Reading", question: Question) -> None:
         """Takes from a conversation's previous turn what this one lacks: its answer, or the reason why it ended."""

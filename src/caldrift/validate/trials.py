@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, product
+from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
@@ -63,22 +64,24 @@ def conditions_of(run_manifest: Json) -> list[str]:
     return design_of(run_manifest).names
 
 
+def _refuse_unlisted(path: Path, key: Key, listed: Mapping[str, Container[str]]) -> None:
+    for name, known in listed.items():
+        if (value := getattr(key, name)) not in known:
+            raise CaldriftError(f"{paths.shown(path)} has {name} {value!r}, which its run does not list")
+
+
 def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> dict[Key, Reading]:
     readings: dict[Key, Reading] = defaultdict(Reading)
     for path in call_files(run):
         for _, record, reply in read_calls(path, notes.append):
             if record["condition"] == CHECK and not record["question_id"]:
                 continue
-            for name, known in listed.items():
-                if record[name] not in known:
-                    raise CaldriftError(f"{paths.shown(path)} has {name} {record[name]!r}, which its run does not list")
             record["step"] = sys.intern(record["step"])
-            key = key_of(record)
-            readings[key].add(record, reply)
-            for condition in record.get("shared_with", ()):
-                if condition not in listed["condition"]:
-                    raise CaldriftError(f"{paths.shown(path)} has condition {condition!r}, which its run does not list")
-                readings[key._replace(condition=condition)].add(record, reply)
+            own = key_of(record)
+            for key in (own, *(own._replace(condition=other) for other in record.get("shared_with", ()))):
+                if key not in readings:
+                    _refuse_unlisted(path, key, listed)
+                readings[key].add(record, reply)
     return readings
 
 
@@ -96,8 +99,8 @@ def _close_chains(readings: dict[Key, Reading], checkpoints: Checkpoints) -> Non
         reading, before = readings[key], readings.get(key.moved(-1))
         if before is None or "reason" not in reading.steps:
             continue
-        if key.turn > 1 and reading.empty and not reading.capped and "answer" not in reading.steps:
-            del readings[key]  # The chain had ended exactly at the checkpoint before.
+        if reading.is_past_the_end(key.turn):
+            del readings[key]
             continue
         so_far = (before.tokens or 0) if key.turn > 1 else 0
         reading.tokens = so_far + (reading.tokens or min(checkpoints.interval, checkpoints.max_tokens - so_far))
@@ -131,7 +134,7 @@ def _rows(
         yield {
             **key._asdict(),
             **grader.grade(question, reading)._asdict(),
-            **{name: getattr(reading, name, None) for name in _AS_READ},
+            **{name: getattr(reading, name) for name in _AS_READ},
             "category": question.category,
             "status": status,
             "answer": None if question.answer_type == "open" else reading.answer,
@@ -153,8 +156,7 @@ def validate(run: str) -> Validated:
     design, questions = design_of(run_manifest), {question.id: question for question in stored_questions(run)}
     listed = {"model": run_manifest["models"], "question_id": questions, "condition": set(design.names)}
     readings = _read(run, listed, notes)
-    for key in _planned(run_manifest["models"], design):
-        readings.setdefault(key, Reading())
+    readings |= {key: Reading() for key in _planned(run_manifest["models"], design) if key not in readings}
     if design.checkpoints:
         _close_chains(readings, design.checkpoints)
     trials = _table(_rows(readings, run_manifest, design, questions))
