@@ -3,10 +3,11 @@ import pickle
 import re
 import shutil
 import sqlite3
+import time
 
 import pytest
 from aiohttp import web
-from scripted import CHECKS, FAULTS, Server
+from scripted import CHECKS, FAULTS, Server, is_check
 from support import assert_complete, raw_lines, repeats, run, settings_for, trials_of
 
 from caldrift import CaldriftError, paths
@@ -263,3 +264,18 @@ def test_parameters_as_papermill_passes_them(server):
     settings = settings_for(server, seeds="[3, 1]", dry_run="false", temperature="default", budgets="heavy,none", run=7)
     assert (settings.seeds, settings.dry_run, settings.temperature) == ([1, 3], False, None)
     assert (list(settings.budgets), settings.run) == (["none", "heavy"], "7")
+
+
+def test_the_progress_line_goes_on_while_no_call_returns(server, capsys):
+    shown = []
+
+    def answer_once_the_clock_has_moved(body):
+        for _ in range(0 if is_check(body) or shown else 200):
+            time.sleep(0.1)
+            if moved := re.search(r"0/4 done.* (?!00:00)\S+ spent", capsys.readouterr().err):
+                shown.append(moved[0])
+                break
+
+    server.script = answer_once_the_clock_has_moved
+    run(server, n_questions=1, concurrency=1)
+    assert f"{CHECKS} calls" in shown[0]

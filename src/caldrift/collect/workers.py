@@ -2,7 +2,6 @@
 
 import asyncio
 import sys
-import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -74,7 +73,6 @@ class Workers:
         self._settings = settings = caller.settings
         self._todo, self._design = units(settings, questions), manifest.design_for(settings)
         self._watch, self._all_may_start = Watch(self._design, settings.min_usable), asyncio.Event()
-        self._shown = time.monotonic()
         if outcome.statuses[OK] >= _PILOTS or not settings.min_usable:
             self._all_may_start.set()
 
@@ -82,13 +80,16 @@ class Workers:
         calls = self._caller.spending.totals.calls
         self._bar.set_postfix_str(f"{self._outcome.failed} failed, {calls:,} calls", refresh=False)
         self._bar.update(done)
-        self._shown = time.monotonic()
+
+    async def _keep_showing(self) -> None:
+        """One call can take many minutes, and a clock that stands still looks like a hang."""
+        while True:
+            await asyncio.sleep(1)
+            self._show(0)
 
     async def _ask(self, connection: Connection, unit: Unit, trials: Trials, call: Call) -> Reply:
         if self._watch.alarm:
             raise _Unusable
-        if time.monotonic() > self._shown + 1:  # A conversation can take minutes.
-            self._show(0)
         reply = await self._caller.ask(connection, unit, call)
         if is_watched(call.step):
             reading = trials.add(call, reply)
@@ -138,6 +139,7 @@ class Workers:
             "smoothing": 0,
         }
         with tqdm(desc=settings.run, total=outcome.planned, bar_format=_BAR, **options) as self._bar:
+            clock = asyncio.create_task(self._keep_showing())
             try:
                 async with asyncio.TaskGroup() as workers:
                     for number in range(settings.concurrency):
@@ -147,6 +149,8 @@ class Workers:
                     f"{faults.exceptions[0]}; {outcome.done} of {outcome.planned} trials are saved, "
                     "and the same command resumes"
                 )
+            finally:
+                clock.cancel()
         sys.stderr.flush()  # A kernel would send the bar's last line break after the summary.
         if watch.hopeless and watch.example:
             outcome.advice = advice(watch.example, settings.thinking_tokens, settings.constrained)
