@@ -279,3 +279,12 @@ def test_the_progress_line_goes_on_while_no_call_returns(server, capsys):
     server.script = answer_once_the_clock_has_moved
     run(server, n_questions=1, concurrency=1)
     assert f"{CHECKS} calls" in shown[0]
+
+
+def test_the_time_left_is_not_estimated_from_the_first_few_trials_of_a_start_or_a_resume(server, capsys):
+    run(server, n_questions=2, concurrency=4)
+    first, *_, last = re.findall(r"\d/8 done[^\r\n]*", capsys.readouterr().err)
+    assert "left" not in first
+    assert "00:00 left" in last
+    run(server, n_questions=3, concurrency=4)
+    assert "left" not in re.findall(r"12/12 done[^\r\n]*", capsys.readouterr().err)[-1]

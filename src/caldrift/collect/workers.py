@@ -25,7 +25,8 @@ from caldrift.validate.reading import OK
 
 _FAILURES_IN_A_ROW = 20  # Trials, each after all its retries. By then the server is down.
 _PILOTS = 8  # Workers, until the replies have proved usable.
-_BAR = "{desc}: {n_fmt}/{total_fmt} done{postfix}, {elapsed} spent, {remaining} left"
+_ROUNDS_BEFORE_ESTIMATE = 2  # Trials for each worker.
+_BAR = "{desc}: {n_fmt}/{total_fmt} done{postfix}, {elapsed} spent"
 
 
 @dataclass
@@ -79,6 +80,9 @@ class Workers:
     def _show(self, done: int) -> None:
         calls = self._caller.spending.totals.calls
         self._bar.set_postfix_str(f"{self._outcome.failed} failed, {calls:,} calls", refresh=False)
+        # The time left is worked out from finished trials, so it is far too long while most are still under way.
+        if self._bar.n + done - self._bar.initial >= _ROUNDS_BEFORE_ESTIMATE * self._settings.concurrency:
+            self._bar.bar_format = _BAR + ", {remaining} left"
         self._bar.update(done)
 
     async def _keep_showing(self) -> None:
