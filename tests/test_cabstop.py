@@ -113,7 +113,10 @@ def test_tuning_never_sees_the_held_out_grades():
     trials = made_up_chains()
     flipped = trials.assign(correct=trials.correct.where(~policies.held_out(trials), 1 - trials.correct))
     first, second = (stopping.replay_all(table, 8) for table in (trials, flipped))
-    assert first.outcomes[["policy", "turn", "confidence"]].equals(second.outcomes[["policy", "turn", "confidence"]])
+    rules = first.outcomes.policy != stopping.RANDOM  # A baseline, whose median draw is found by its grades.
+    assert first.outcomes[rules][["policy", "turn", "confidence"]].equals(
+        second.outcomes[rules][["policy", "turn", "confidence"]]
+    )
     assert first.choices.iloc[0].to_list()[1:3] == [40, 40]
     table = stopping.policy_table(first.outcomes).set_index("policy")
     assert table.tokens["random stop"] == pytest.approx(table.tokens["CABStop"], rel=0.05)

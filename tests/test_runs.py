@@ -37,9 +37,9 @@ def test_the_first_releases_runs_are_still_as_it_wrote_them():
         assert hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == blob, name
 
 
-def assert_as_before(now, name, key):
+def assert_as_before(now, name, key, corrected=()):
     """Estimates exactly, and whatever was resampled to within the noise of resampling."""
-    before = pd.read_csv(FIRST / f"{name}.csv").set_index(key)
+    before = pd.read_csv(FIRST / f"{name}.csv").set_index(key).drop(list(corrected), level=-1)
     now = now.set_index(key).loc[before.index, before.columns]
     for column in before.select_dtypes("number"):
         resampled = re.search("low|high|floor|^se$|^p", column)
@@ -57,8 +57,17 @@ def test_the_first_releases_runs_give_its_numbers(checkout):
     assert_as_before(result.intervals, "cdur-intervals", ["model", "condition"])
     assert_as_before(result.comparisons, "cdur-comparisons", ["model", "measure", "first", "second"])
     replayed = stopping.replay_all(validate("cabstop-smollm2").trials, 48)
-    assert_as_before(stopping.policy_table(replayed.outcomes), "cabstop-policies", ["model", "policy"])
+    table = stopping.policy_table(replayed.outcomes)
+    assert_as_before(table, "cabstop-policies", ["model", "policy"], corrected=["random stop"])  # It was one draw.
     assert validate("sacd-smollm2").trials.status.eq("ok").agg(["sum", "size"]).to_list() == [987, 990]
+
+
+def test_the_random_stop_is_a_typical_draw_and_not_a_lucky_one(checkout):
+    trials = validate("thinking-smollm3").trials
+    table = stopping.policy_table(stopping.replay_all(trials, 256).outcomes).set_index("policy")
+    chains = trials[policies.held_out(trials)]
+    others = [policies.random_stop(chains, table.tokens["CABStop"], seed).correct.mean() for seed in range(100, 115)]
+    assert table.accuracy["random stop"] == pytest.approx(sum(others) / len(others), abs=0.03)
 
 
 def test_the_first_releases_names_can_still_be_imported():

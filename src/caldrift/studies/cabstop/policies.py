@@ -11,6 +11,7 @@ PUBLISHED_DELTA = 0.10
 DELTAS = (0.0, 0.05, 0.10, 0.20, 0.30, 0.50)
 PUBLISHED, OURS, FULL = "CABStop", "ours", "full chain"
 CHAIN = ["question_id", "seed"]
+_RANDOM_DRAWS = 11
 
 
 def complete_chains(trials: pd.DataFrame) -> pd.DataFrame:
@@ -69,6 +70,12 @@ def random_stop(chains: pd.DataFrame, cost: float, seed: int = 0) -> pd.DataFram
         tried.append(stop_at(chains, coin < bias, probes_each=True))
         low, high = (bias, high) if tried[-1].tokens.mean() > cost else (low, bias)
     return min(tried, key=lambda outcome: abs(outcome.tokens.mean() - cost))
+
+
+def typical_random_stop(chains: pd.DataFrame, cost: float) -> pd.DataFrame:
+    """The draw of median accuracy. On a few dozen chains, one draw's luck can be as large as CABStop's effect."""
+    draws = (random_stop(chains, cost, seed) for seed in range(_RANDOM_DRAWS))
+    return sorted(draws, key=lambda outcome: outcome.correct.sum())[_RANDOM_DRAWS // 2]
 
 
 def stopping_rules(chains: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -42,9 +42,8 @@ def _policies(tuning: pd.DataFrame, test: pd.DataFrame, interval: int) -> tuple[
     # Our rule: the most accurate stop on the tuning half, the cheaper one on a tie, with a recalibrated confidence.
     best = max(tuned, key=lambda name: (tuned[name].correct.sum(), -tuned[name].tokens.mean()))
     published = rules[PUBLISHED]
-    outcomes = (
-        policies.baselines(test, interval) | {RANDOM: policies.random_stop(test, published.tokens.mean())} | rules
-    )
+    random = policies.typical_random_stop(test, published.tokens.mean())
+    outcomes = policies.baselines(test, interval) | {RANDOM: random} | rules
     outcomes |= {
         "CABStop, agreement as confidence": published.assign(confidence=published.agreement),
         "CABStop, recalibrated": recalibration(tuned[PUBLISHED])(published),
