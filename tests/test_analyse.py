@@ -4,6 +4,7 @@ import doctest
 import pydoc
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from caldrift import CaldriftError, analyse, ece
 from caldrift.analysis.drift import Drift
 from caldrift.analysis.findings import CategoryFinding, Information, Spread, WhyFinding
 from caldrift.analysis.order import natural_order
+from caldrift.findings import Estimate
 
 
 def responses(gaps, names=None, questions=300, seeds=1, seed=0):
@@ -236,6 +238,8 @@ def test_ece_can_improve_while_confidence_says_less(first, second, verdict, said
     assert (found.verdict, found.from_accuracy) == (verdict, 0)
     assert found.from_confidence == pytest.approx(found.ece.estimate)
     assert said in str(found)
+    unconfirmed = replace(found, verdict=Information.SAME, auroc=Estimate(-0.24, -0.43, -0.05))
+    assert str(unconfirmed).endswith("-0.050), which the corrected test does not confirm.")
     assert "too few right or wrong" in str(finding(quickly(table.assign(correct=1)), WhyFinding))
 
 

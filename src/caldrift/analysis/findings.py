@@ -78,13 +78,15 @@ class WhyFinding:
     figure: str = "changes"
 
     def __str__(self) -> str:
+        unconfirmed = ", which the corrected test does not confirm"
+        same = unconfirmed if self.auroc.sign else ", which is no detectable change"
         auroc = {
             Information.MORE: f"Confidence says more about which answers are right: AUROC moves by {self.auroc}.",
             Information.LESS: f"Confidence says less about which answers are right: AUROC moves by {self.auroc}.",
-            Information.SAME: f"AUROC moves by {self.auroc}, which is no detectable change.",
+            Information.SAME: f"AUROC moves by {self.auroc}{same}.",
             Information.UNTESTABLE: "There are too few right or wrong answers to compare AUROC.",
         }
-        caveat = ", which the corrected test does not confirm" if self.ece.sign and not self.detected else ""
+        caveat = unconfirmed if self.ece.sign and not self.detected else ""
         return (
             f"{self.model}: from {self.ends[0]} to {self.ends[1]}, ECE moves by {self.ece}{caveat}. Accuracy goes "
             f"from {self.accuracy[0]:.2f} to {self.accuracy[1]:.2f}, which accounts for {self.from_accuracy:+z.3f}, "
