@@ -11,6 +11,7 @@ import math
 import queue
 import re
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ import openvino_genai as genai
 from aiohttp import web
 
 Json = dict[str, Any]
+_PAUSE_FOR_NEXT_CALLS = 0.07  # Seconds.
 _INTEGER = r"-?(0|[1-9][0-9]{0,14})"
 
 
@@ -88,13 +90,16 @@ class Engine:
                 except (KeyError, RuntimeError, ValueError) as fault:
                     future.set_exception(web.HTTPBadRequest(text=repr(fault)))
             self.pipeline.step()
-            for job in [job for job in running if job[2].get_status() != genai.GenerationStatus.RUNNING]:
+            ended = [job for job in running if job[2].get_status() != genai.GenerationStatus.RUNNING]
+            for job in ended:
                 running.remove(job)
                 body, future, handle, prompt_tokens = job
                 if handle.get_status() == genai.GenerationStatus.FINISHED:
                     future.set_result(self._response(body, handle, prompt_tokens))
                 else:
                     future.set_exception(web.HTTPServiceUnavailable(text="out of cache"))
+            if ended:  # A step holds the GIL, and may evict the prefix that a trial's next call is about to share.
+                time.sleep(_PAUSE_FOR_NEXT_CALLS)
 
 
 def main() -> None:
