@@ -42,6 +42,9 @@ def assert_as_before(now, name, key, corrected=()):
     before = pd.read_csv(FIRST / f"{name}.csv").set_index(key).drop(list(corrected), level=-1)
     now = now.set_index(key).loc[before.index, before.columns]
     for column in before.select_dtypes("number"):
+        if outwards := {"auroc_low": -1, "auroc_high": 1}.get(column):  # They were too narrow for a rare outcome.
+            assert (outwards * (now[column] - before[column])).between(-0.03, 0.25).all(), column
+            continue
         resampled = re.search("low|high|floor|^se$|^p", column)
         near = {"abs": 0.1 if column == "p_holm" else 0.03, "rel": 0.06} if resampled else {"abs": 1e-6}
         if column in ("low", "high"):  # In standard errors, because tokens have another scale.
@@ -139,7 +142,7 @@ def test_old_and_new_tables_never_mix(server, capsys):
         stats.save("intervals", pd.DataFrame())
 
 
-def stop_findings(ece=(0, 0), accuracy=(0, 0), ours=0.1, constant=0.05):
+def stop_findings(ece=(0, 0), accuracy=(0, 0), ours=0.1, constant=0.05, **columns):
     """`ece` and `accuracy` are the intervals of the full chain minus CABStop."""
     eces = {"CABStop": 0.4, "full chain": 0.3, "ours": ours, stopping.CONSTANT: constant}
     table = pd.DataFrame(
@@ -150,7 +153,12 @@ def stop_findings(ece=(0, 0), accuracy=(0, 0), ours=0.1, constant=0.05):
         for policy in ("ours", "full chain", "random stop")
         for measure, (low, high) in {"ece": ece, "accuracy": accuracy}.items()
     ]
-    return of_model("m", "a stop", table, pd.DataFrame(changes))
+    return of_model("m", "a stop", table.assign(**columns), pd.DataFrame(changes))
+
+
+def test_our_rules_auroc_is_given_only_with_its_interval():
+    assert "AUROC is 0.60 (95% interval 0.40 to 0.80)" in str(stop_findings(auroc_low=0.4, auroc_high=0.8)[1])
+    assert "AUROC is unknown" in str(stop_findings(auroc_low=np.nan, auroc_high=np.nan)[1])
 
 
 @pytest.mark.parametrize(

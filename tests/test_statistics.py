@@ -204,6 +204,32 @@ def test_short_floats_stay_on_their_edges(kind, widened):
     assert len(wrong_and_confident(frame(np.array([0.9], np.float32), [0]))) == 1
 
 
+def auroc_intervals(score, correct):
+    """From both places that give one."""
+    trials = frame(score, correct * 1.0)
+    level = intervals(trials, ["model"]).loc[0, ["auroc", "auroc_low", "auroc_high"]]
+    return tuple(level), resampling.auroc_interval(trials, "confidence", np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("right", [1, 2, 41, 42])
+def test_auroc_has_no_interval_when_one_outcome_is_too_rare(rng, right):
+    score, correct = rng.random(43), np.arange(43) < right
+    for estimate, *bounds in auroc_intervals(score, correct):
+        assert estimate == pytest.approx(roc_auc_score(correct, score))
+        assert np.isnan(bounds).all()
+
+
+def test_aurocs_interval_is_delongs_with_the_rarer_outcomes_degrees_of_freedom():
+    score = np.r_[np.linspace(0.4, 0.6, 5), np.linspace(0, 1, 2000)]
+    correct = np.arange(len(score)) >= 5
+    wins = score[correct, None] > score[~correct]
+    se = np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
+    for estimate, low, high in auroc_intervals(score, correct):
+        # A resample holds a varying number of wrong answers, which adds a little to the formula's variance.
+        assert 1 <= (high - low) / (2 * stats.t.ppf(0.975, 4) * se) < 1.25
+        assert (low + high) / 2 == pytest.approx(estimate)
+
+
 def test_the_auroc_test_matches_delongs(rng):
     correct = rng.random(400) < 0.6
     scores = [(rng.normal(correct * shift, 1) / 12 + 0.5).round(2) for shift in (1.0, 0.6)]

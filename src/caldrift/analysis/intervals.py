@@ -83,7 +83,7 @@ class Sample:
     def level(self) -> Row:
         """The first condition's measures. Each measure `x` comes with `x_low` and `x_high`."""
         found = _levels(self.sums[:, 0], self.totals[:, 0])
-        found["auroc"] = (self.auroc[0], *rs.percentiles(self.aurocs[:, 0], len(self.sums)))
+        found["auroc"] = rs.auroc_bounds(self.placements[:, 0], self.aurocs[:, 0])
         return {name + end: v for name in NAMES for end, v in zip(("", "_low", "_high"), found[name], strict=True)}
 
     def change(self, seed: int, permutations: int) -> dict[str, Row]:
@@ -95,7 +95,7 @@ class Sample:
 
     def _auroc_change(self) -> Row:
         """DeLong's test, clustered by question. The rarer of right and wrong answers sets the degrees of freedom."""
-        scarce = int((self.placements[..., 0] > 0).sum(axis=0).min())
+        scarce = rs.rarer_outcome(self.placements)
         if scarce < rs.MIN_QUESTIONS:
             return _untested(len(self.sums))
         estimate, se = float(np.diff(self.auroc)[0]), float(np.nanstd(np.diff(self.aurocs)))

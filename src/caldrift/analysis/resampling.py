@@ -68,6 +68,22 @@ def auroc_of(placements: Floats, total: Floats) -> Floats:
         return (placements[..., 1] / placements[..., 0]).sum(axis=-1) - total[..., 1, 1] / total[..., 1, 0]
 
 
+def rarer_outcome(placements: Floats) -> int:
+    """The fewest questions with a right answer, or with a wrong one, in any level of `placement_sums`."""
+    return int((placements[..., 0] > 0).sum(axis=0).min())
+
+
+def auroc_bounds(placements: Floats, resampled: Floats) -> tuple[float, float, float]:
+    """One level's AUROC and its t interval. One wrong answer among many right ones is a sample of one."""
+    total, rarer = placements.sum(axis=0), rarer_outcome(placements)
+    estimate = float(auroc_of(total, total))
+    if rarer < MIN_QUESTIONS:
+        return estimate, np.nan, np.nan
+    margin = special.stdtrit(rarer - 1, 0.975) * np.nanstd(resampled) * np.sqrt(rarer / (rarer - 1))
+    low, high = np.clip([estimate - margin, estimate + margin], 0, 1)
+    return estimate, float(low), float(high)
+
+
 def residuals(totals: Floats) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         return totals[..., _RESIDUALS] / totals[..., :1]
@@ -173,6 +189,4 @@ def auroc_interval(valid: pd.DataFrame, score: str, rng: np.random.Generator) ->
     if valid.correct.nunique() < 2:
         return np.nan, np.nan, np.nan
     sums = placement_sums(valid.assign(level=0), "level", [0], score)[:, 0]
-    total = sums.sum(axis=0)
-    spread = np.clip(auroc_of(bootstrap(sums, rng), total), 0, 1)
-    return float(auroc_of(total, total)), *percentiles(spread, len(sums))
+    return auroc_bounds(sums, np.clip(auroc_of(bootstrap(sums, rng), sums.sum(axis=0)), 0, 1))

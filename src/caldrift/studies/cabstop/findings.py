@@ -81,15 +81,16 @@ class OurRuleFinding:
     accuracy: Estimate
     constant_ece: float
     figure: str = "policies"
+    auroc: Estimate = Estimate()
 
     def __str__(self) -> str:
         constant = ", so a low ECE alone shows little" if self.constant_ece <= self.ours.ece else ", which is higher"
-        auroc = "" if pd.isna(self.ours.auroc) else f" Our rule's AUROC is {self.ours.auroc:.2f}."
+        auroc = f"is {self.auroc:.2f}" if self.auroc.known else "is unknown, with too few right or wrong answers"
         return (
             f"{self.model}: our rule ({self.stop}, then a recalibrated confidence) has {self.ours}, which "
             f"{self.verdict} the aim of half CABStop's ECE with no loss of accuracy. Its ECE differs from CABStop's by "
             f"{self.ece:+z.2f}, and its accuracy by {self.accuracy:+z.2f}. Stating one constant confidence gives ECE "
-            f"{self.constant_ece:.2f}{constant}.{auroc}"
+            f"{self.constant_ece:.2f}{constant}. Our rule's AUROC {auroc}."
         )
 
 
@@ -101,9 +102,11 @@ def of_model(name: str, stop: str, policies: pd.DataFrame, compared: pd.DataFram
     full, random = (Effect.of(change[policy, "ece"], change[policy, "accuracy"]) for policy in (FULL, RANDOM))
     ours, published = rows[OURS], rows[PUBLISHED]
     aim = Aim.MET if ours.ece <= published.ece / 2 and ours.accuracy >= published.accuracy else Aim.MISSED
+    ece, accuracy = change[OURS, "ece"], change[OURS, "accuracy"]
+    bounds = policies.set_index("policy").reindex(columns=["auroc_low", "auroc_high"]).loc[OURS]
     return [
         StopFinding(name, full, random, published, rows[FULL]),
-        OurRuleFinding(name, aim, stop, ours, change[OURS, "ece"], change[OURS, "accuracy"], rows[CONSTANT].ece),
+        OurRuleFinding(name, aim, stop, ours, ece, accuracy, rows[CONSTANT].ece, auroc=Estimate(ours.auroc, *bounds)),
     ]
 
 
