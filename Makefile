@@ -43,9 +43,11 @@ clean: $(READY) ## Delete what can be rebuilt, and nothing else
 help: ## List the targets
 	@sed -n 's/^\([a-z]*\):.*## /\1|/p' Makefile $(wildcard dev.mk) | awk -F'|' '{printf "%-10s %s\n", $$1, $$2}'
 
+# The pip that comes with Python 3.11 is much slower than a current one.
 .venv/.ready: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "caldrift needs Python 3.11 or later; name one with PYTHON=")'
 	$(PYTHON) -m venv .venv
+	$(PY) -m pip install --quiet 'pip>=26'
 	$(PY) -m pip install --quiet --requirement requirements.txt
 	$(PY) -m pip install --quiet --no-deps --no-build-isolation --editable .
 	@touch $@
