@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.calibration import Floats, bin_of
@@ -99,10 +98,10 @@ class Sample:
         if scarce < rs.MIN_QUESTIONS:
             return _untested(len(self.sums))
         estimate, se = float(np.diff(self.auroc)[0]), float(np.nanstd(np.diff(self.aurocs)))
-        reference = stats.t(scarce - 1, scale=max(se, 1e-9) * np.sqrt(scarce / (scarce - 1)))
-        low, high = np.clip(estimate + np.array(reference.interval(0.95)), -1, 1)
+        *bounds, p = rs.t_test(estimate, max(se, 1e-9), scarce)
+        low, high = np.clip(bounds, -1, 1)
         # No paired test can give less than the chance that every question falls the same way.
-        p = max(2 * reference.sf(abs(estimate)), 2.0 ** (1 - len(self.sums)))
+        p = max(p, 2.0 ** (1 - len(self.sums)))
         return {"questions": len(self.sums), "estimate": estimate, "low": low, "high": high, "se": se, "p": p}
 
 

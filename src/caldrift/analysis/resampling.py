@@ -73,14 +73,22 @@ def rarer_outcome(placements: Floats) -> int:
     return int((placements[..., 0] > 0).sum(axis=0).min())
 
 
+def t_test(estimate: float, se: float, questions: int) -> tuple[float, float, float]:
+    """A 95% interval and a two-sided p against zero, from a bootstrap's standard error, widened for few questions."""
+    scale = se * np.sqrt(questions / (questions - 1))
+    margin = special.stdtrit(questions - 1, 0.975) * scale
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return estimate - margin, estimate + margin, 2 * special.stdtr(questions - 1, -abs(estimate) / scale)
+
+
 def auroc_bounds(placements: Floats, resampled: Floats) -> tuple[float, float, float]:
     """One level's AUROC and its t interval. One wrong answer among many right ones is a sample of one."""
     total, rarer = placements.sum(axis=0), rarer_outcome(placements)
     estimate = float(auroc_of(total, total))
     if rarer < MIN_QUESTIONS:
         return estimate, np.nan, np.nan
-    margin = special.stdtrit(rarer - 1, 0.975) * np.nanstd(resampled) * np.sqrt(rarer / (rarer - 1))
-    low, high = np.clip([estimate - margin, estimate + margin], 0, 1)
+    *bounds, _ = t_test(estimate, float(np.nanstd(resampled)), rarer)
+    low, high = np.clip(bounds, 0, 1)
     return estimate, float(low), float(high)
 
 
