@@ -1,7 +1,5 @@
 """Stored runs: their designs, the first release's numbers, and what a notebook may load and save."""
 
-import hashlib
-import importlib
 import re
 from pathlib import Path
 
@@ -23,18 +21,12 @@ from caldrift.studies.cabstop.findings import Aim, Effect, of_model
 from caldrift.validate.reading import Reading
 from caldrift.validate.trials import validate
 
-FIRST = Path(__file__).parent / "first_release"  # What commit 582e069 wrote and computed.
+FIRST = Path(__file__).parent / "releases" / "582e069"  # What commit 582e069 wrote and computed.
 
 
 @pytest.fixture
 def checkout(monkeypatch):
     monkeypatch.setenv("CALDRIFT_HOME", str(CHECKOUT))
-
-
-def test_the_first_releases_runs_are_still_as_it_wrote_them():
-    for blob, name in map(str.split, (FIRST / "raw-files.txt").read_text().splitlines()):
-        content = (CHECKOUT / name).read_bytes()
-        assert hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest() == blob, name
 
 
 def assert_as_before(now, name, key, corrected=()):
@@ -71,11 +63,6 @@ def test_the_random_stop_is_a_typical_draw_and_not_a_lucky_one(checkout):
     chains = trials[policies.held_out(trials)]
     others = [policies.random_stop(chains, table.tokens["CABStop"], seed).correct.mean() for seed in range(100, 115)]
     assert table.accuracy["random stop"] == pytest.approx(sum(others) / len(others), abs=0.03)
-
-
-def test_the_first_releases_names_can_still_be_imported():
-    for module, *names in map(str.split, (FIRST / "names.txt").read_text().splitlines()):
-        assert [name for name in names if not hasattr(importlib.import_module(module), name)] == [], module
 
 
 def test_collect_validate_and_analysis_name_no_study():

@@ -33,7 +33,11 @@ def units(settings: Settings, questions: Sequence[Question]) -> Iterator[Unit]:
                     yield unit
 
 
-async def perform(ask: Ask, unit: Unit, settings: Settings, entry: Json | None = None) -> None:
+async def perform(
+    ask: Ask, unit: Unit, settings: Settings, entry: Json | str | None = None, *, continuation: str = "prefill"
+) -> None:
+    """Makes a unit's calls. `entry` is the model's in the manifest, or just the way that its chains are continued."""
+    found = {"continuation": entry or continuation} if isinstance(entry, str) or entry is None else entry
     for_judge: list[Call] = []
 
     async def ask_and_note(call: Call) -> Reply:
@@ -42,6 +46,6 @@ async def perform(ask: Ask, unit: Unit, settings: Settings, entry: Json | None =
             for_judge.append(replace(judge_call(unit.question, reply.text, call.turn), conditions=call.conditions))
         return reply
 
-    await settings.options.trial(steered(ask_and_note, entry or {}), unit, entry or {})
+    await settings.options.trial(steered(ask_and_note, found), unit, found)
     for call in for_judge:
         await ask(call)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from caldrift.analysis.drift import *  # noqa: F403
+from caldrift.analysis.drift import verdict
 from caldrift.analysis.order import natural_order
 from caldrift.analysis.responses import name_of
 from caldrift.analysis.result import Analysis, analyse
@@ -21,4 +22,10 @@ def comparisons(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
 
 
 def verdicts(trials: pd.DataFrame, compared: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
-    return _analysed(trials, seed).verdicts
+    """The shape is that of the changes in `compared`, which a caller may have filtered or corrected otherwise."""
+    result = _analysed(trials, seed)
+    position = {name_of(name): at for at, name in enumerate(result.order)}
+    placed = compared.assign(**{end: compared[end].map(name_of).map(position) for end in ("first", "second")})
+    table = result.verdicts
+    shapes = [str(verdict(placed[placed.model == model].to_dict("records"))) for model in table.model]
+    return table.assign(verdict=shapes)
