@@ -7,8 +7,8 @@ import pandas as pd
 
 from caldrift import grade, parse_reply
 from caldrift.answers.grading import assess
-from caldrift.sources import gpt_budgets, haiku_reflection
-from caldrift.sources.download import files_of
+from caldrift.readers.sources import gpt_budgets, haiku_reflection
+from caldrift.readers.sources.download import files_of
 
 HOSTILE: dict[str, Callable[[int], object]] = {
     'parse "<answer>" and newlines': lambda size: parse_reply("<answer>" + "\n" * size),

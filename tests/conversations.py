@@ -5,8 +5,8 @@ import pandas as pd
 from scipy import stats
 from support import frame
 
-from caldrift.protocols.prompts import FOLLOW_UPS
 from caldrift.questions.question import Question
+from caldrift.studies.protocols.prompts import FOLLOW_UPS
 from caldrift.studies.sacd.protocol import follow_ups
 from caldrift.studies.sacd.tables import drift_scores
 from caldrift.studies.sacd.wording import Cause, cause, turn_effects

@@ -12,7 +12,7 @@ from caldrift.collect import manifest
 from caldrift.collect.collector import collect
 from caldrift.collect.settings import Settings, checked
 from caldrift.collect.store import call_files
-from caldrift.validate.trials import validate
+from caldrift.collect.validate.trials import validate
 
 
 def cases(name):

@@ -17,9 +17,9 @@ from shipped import CHECKOUT
 import caldrift
 from caldrift import CaldriftError, analyse, ece
 from caldrift.analysis.drift import Drift
-from caldrift.analysis.findings import CategoryFinding, Information, Spread, WhyFinding
+from caldrift.analysis.finding import Estimate
 from caldrift.analysis.order import natural_order
-from caldrift.findings import Estimate
+from caldrift.analysis.sentences import CategoryFinding, Information, Spread, WhyFinding
 
 
 def responses(gaps, names=None, questions=300, seeds=1, seed=0):

@@ -14,9 +14,9 @@ from caldrift.answers.arithmetic import estimate
 from caldrift.answers.grading import assess, same_answer
 from caldrift.answers.parsing import only_comments, parse_answer, parse_confidence
 from caldrift.answers.thinking import THINKING_MARKS
+from caldrift.collect.validate.grades import Grader
+from caldrift.collect.validate.reading import Reading, answer_logprob
 from caldrift.questions.question import Question
-from caldrift.validate.grades import Grader
-from caldrift.validate.reading import Reading, answer_logprob
 
 
 @pytest.mark.parametrize("case", cases("replies"), ids=lambda case: case["why"])

@@ -12,8 +12,8 @@ from support import assert_complete, raw_lines, repeats, run, settings_for, tria
 
 from caldrift import CaldriftError, paths
 from caldrift.collect.collector import describe
-from caldrift.protocols import prompts
-from caldrift.questions.sets import select
+from caldrift.readers.questions.sets import select
+from caldrift.studies.protocols import prompts
 from caldrift.studies.sacd.protocol import follow_ups
 
 PARAMS = Path(__file__).parents[1] / "params"

@@ -3,16 +3,16 @@ import shutil
 
 import pandas as pd
 import pytest
+from caldrift.metrics.sacd import table1, table2, table4
 from shipped import CHECKOUT
 
 from caldrift import ece, outputs, paths
 from caldrift.audit import cdur, sacd
-from caldrift.audit.ledger import agrees, ledger, tally
+from caldrift.collect import authors
 from caldrift.collect.store import call_files
-from caldrift.metrics.sacd import table1, table2, table4
-from caldrift.questions.sets import select, stored_questions
-from caldrift.sources import authors
-from caldrift.validate.trials import validate
+from caldrift.collect.validate.trials import validate
+from caldrift.readers.questions.sets import select, stored_questions
+from caldrift.report.ledger import agrees, ledger, tally
 
 RUN = paths.AUTHORS_RUN
 MIRROR = os.environ.get("CALDRIFT_MIRROR")

@@ -8,11 +8,11 @@ from support import run, trials_of
 
 from caldrift import CaldriftError, cabstop, outputs
 from caldrift.collect import manifest
-from caldrift.questions.sets import select
+from caldrift.collect.validate.trials import validate
+from caldrift.readers.questions.sets import select
 from caldrift.studies.cabstop import policies, stopping
 from caldrift.studies.cabstop.protocol import agreement, should_stop
 from caldrift.studies.cdur import lockin
-from caldrift.validate.trials import validate
 
 
 def live(server, question="How many?", **options):

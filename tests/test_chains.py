@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from caldrift.evidence import locking, stopping
-from caldrift.sources import autotts
-from caldrift.sources.autotts import NONE, RIGHT, Chains
+from caldrift.readers.sources import autotts
+from caldrift.readers.sources.autotts import NONE, RIGHT, Chains
 from caldrift.studies.cdur import lockin
 
 CHAIN = st.lists(st.sampled_from([NONE, RIGHT, 1, 2]), min_size=1, max_size=7)

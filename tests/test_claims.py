@@ -9,15 +9,15 @@ from shipped import CHECKOUT, copy_shipped
 
 from caldrift import outputs, paths
 from caldrift.analysis.drift import Drift as Shape
-from caldrift.audit.ledger import ledger
+from caldrift.analysis.finding import Estimate
 from caldrift.audit.sacd import CAUSES
 from caldrift.evidence.calibration_findings import Effect as Reasoning
 from caldrift.evidence.chain_findings import Locking
 from caldrift.evidence.drift import Signal
 from caldrift.evidence.findings import Evidence
-from caldrift.findings import Estimate
 from caldrift.report import cdur_claims, claims, findings, sacd_claims
 from caldrift.report.claim import Standing
+from caldrift.report.ledger import ledger
 from caldrift.studies.cabstop.findings import Effect, StopFinding
 from caldrift.studies.sacd.findings import ArmEffect, ArmVerdict, Drift, DriftVerdict
 from caldrift.studies.sacd.results import Result

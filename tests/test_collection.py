@@ -16,8 +16,8 @@ from caldrift.client.cache import Cache
 from caldrift.collect import manifest
 from caldrift.collect.collector import describe
 from caldrift.collect.store import call_files
-from caldrift.design import Condition, Design, design_of
-from caldrift.questions.sets import stored_questions
+from caldrift.readers.questions.sets import stored_questions
+from caldrift.studies.design import Condition, Design, design_of
 from caldrift.studies.registry import STUDIES
 
 CALLS = 11  # Per question and seed: two at `none`, three at each other budget.

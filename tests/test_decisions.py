@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulation
+from caldrift.collect.importer import ImportSettings, import_responses
 from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 
@@ -11,7 +12,6 @@ from caldrift.analysis.decisions.budget import Choice
 from caldrift.analysis.decisions.recalibration import Repair
 from caldrift.analysis.decisions.thresholds import Acceptance
 from caldrift.cli import main
-from caldrift.collect.importer import ImportSettings, import_responses
 
 
 def table_of(*conditions, questions=400):

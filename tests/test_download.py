@@ -10,11 +10,11 @@ import pytest
 from shipped import CHECKOUT
 
 from caldrift import CaldriftError, compendium, paths
-from caldrift.audit.ledger import ledger, tally
 from caldrift.cli import main
 from caldrift.collect import authors, manifest
 from caldrift.evidence import rebuild
-from caldrift.sources import download
+from caldrift.readers.sources import download
+from caldrift.report.ledger import ledger, tally
 
 SOURCES = os.environ.get("CALDRIFT_SOURCES")
 CONTENT = {f"results/{n}.csv": f"made-up file {n}\n".encode() * 50 for n in range(12)}

@@ -16,7 +16,7 @@ from caldrift.evidence.calibration_findings import Direction, Effect, Shape
 from caldrift.evidence.chain_findings import Locking, Payoff
 from caldrift.evidence.drift import Signal
 from caldrift.evidence.findings import Evidence, table
-from caldrift.sources import gpt_budgets, haiku_reflection, letter_probabilities, qwen_thinking
+from caldrift.readers.sources import gpt_budgets, haiku_reflection, letter_probabilities, qwen_thinking
 
 SOURCES = os.environ.get("CALDRIFT_SOURCES")
 

@@ -13,8 +13,9 @@ from support import frame
 
 from caldrift import analyse, paths
 from caldrift.analysis.intervals import intervals, mean_intervals
+from caldrift.analysis.plots import calibration, style
 from caldrift.analysis.summary import reliability
-from caldrift.figures import audit, calibration, style
+from caldrift.figures import audit
 from caldrift.studies.cabstop import figures as cabstop
 from caldrift.studies.cdur import figures as cdur
 from caldrift.studies.sacd import figures as sacd

@@ -8,15 +8,15 @@ from threading import Barrier, BrokenBarrierError
 
 import pandas as pd
 import pytest
+from caldrift.collect.importer import ImportSettings, import_responses
+from caldrift.metrics.summary import summarise
 from support import trials_of
 
 from caldrift import CaldriftError, outputs, paths
 from caldrift.collect import manifest
-from caldrift.collect.importer import ImportSettings, import_responses
+from caldrift.collect.importing import importer
 from caldrift.collect.settings import checked
-from caldrift.design import Condition, design_of
-from caldrift.imports import importer
-from caldrift.metrics.summary import summarise
+from caldrift.studies.design import Condition, design_of
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples" / "qwen3-thinking"
 CLEAN = (

@@ -9,7 +9,7 @@ import pytest
 from support import trials_of
 
 from caldrift import CaldriftError
-from caldrift.imports.importer import ImportSettings, import_responses
+from caldrift.collect.importing.importer import ImportSettings, import_responses
 from caldrift.parameters import checked
 
 LOGS = Path(__file__).parent / "cases" / "logs"

@@ -3,8 +3,8 @@ from aiohttp import web
 from scripted import messages_of
 from support import assert_complete, raw_lines, run, trials_of
 
-from caldrift.protocols import prompts
-from caldrift.questions.sets import select
+from caldrift.readers.questions.sets import select
+from caldrift.studies.protocols import prompts
 from caldrift.studies.sacd.protocol import follow_ups
 
 

@@ -14,12 +14,12 @@ from scripted import schema_of
 from support import run, trials_of
 
 from caldrift import CaldriftError, grade
-from caldrift.questions.files import read_question_file, read_questions
-from caldrift.questions.sets import select
 from caldrift.questions.traps import CATEGORIES, generate, trap_questions
 from caldrift.questions.traps.chance import both_red
 from caldrift.questions.traps.counting import days_to_climb, in_neither
 from caldrift.questions.traps.template import TEMPLATES
+from caldrift.readers.questions.files import read_question_file, read_questions
+from caldrift.readers.questions.sets import select
 
 
 @pytest.mark.parametrize("category", CATEGORIES)

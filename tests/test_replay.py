@@ -14,7 +14,7 @@ from caldrift.collect.plan import perform, units
 from caldrift.collect.settings import Settings, checked
 from caldrift.collect.store import call_files, read_calls
 from caldrift.collect.usable import Trials, Watch, is_watched
-from caldrift.questions.sets import stored_questions
+from caldrift.readers.questions.sets import stored_questions
 
 ROOT = Path(os.environ.get("CALDRIFT_REPLAY") or Path(__file__).parents[1])
 MODELS = [

@@ -12,9 +12,9 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_outp
 from shipped import CHECKOUT, RUNS, copy_shipped
 
 from caldrift import outputs, paths
-from caldrift.audit.ledger import ledger
 from caldrift.report import exhibits, site
 from caldrift.report.findings import study_of
+from caldrift.report.ledger import ledger
 from caldrift.report.notebooks import as_html
 
 UNLICENSED = "a made-up stand-in for an unlicensed answer"

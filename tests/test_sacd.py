@@ -12,7 +12,7 @@ from statsmodels.stats.power import TTestPower
 from statsmodels.stats.weightstats import DescrStatsW
 from support import frame
 
-from caldrift.design import Condition, Design
+from caldrift.studies.design import Condition, Design
 from caldrift.studies.sacd import effect_figures, figures, hypotheses, tables, turns
 from caldrift.studies.sacd.arm_effects import arm_effects
 from caldrift.studies.sacd.flips import Move, flips

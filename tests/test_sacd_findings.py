@@ -11,8 +11,8 @@ from shipped import CHECKOUT
 from support import raw_lines, run, trials_of
 
 from caldrift import paths
+from caldrift.collect.authors import MODELS, fetch
 from caldrift.run import Run
-from caldrift.sources.authors import MODELS, fetch
 from caldrift.studies.sacd.findings import (
     ArmEffect,
     ArmVerdict,

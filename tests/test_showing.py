@@ -10,7 +10,8 @@ import pytest
 from nbformat.v4 import new_output
 from shipped import CHECKOUT, copy_shipped, joined
 
-from caldrift import CaldriftError, latex, notebook, outputs, paths, tables
+from caldrift import CaldriftError, notebook, outputs, paths
+from caldrift.analysis.text import latex, tables
 
 HOSTILE = r"[<b>$\bad{ _x_ | 100% ~^ & # Θ(n³) 答 é"
 

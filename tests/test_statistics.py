@@ -14,12 +14,12 @@ from statsmodels.stats.proportion import proportion_confint
 from support import cases, frame
 
 from caldrift import CaldriftError, analyse, ece
+from caldrift._compat import drift as released
 from caldrift.analysis import drift, resampling, robustness
 from caldrift.analysis.calibration import auroc, brier
 from caldrift.analysis.intervals import contrast, intervals, noise_floor
 from caldrift.analysis.summary import reliability, wrong_and_confident
 from caldrift.questions.question import Question
-from caldrift.stats import drift as released
 from caldrift.studies.cdur import signatures
 from caldrift.studies.cdur import tables as cdur
 

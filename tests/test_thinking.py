@@ -10,7 +10,7 @@ from support import assert_complete, entry_of, raw_lines, run, settings_for, tri
 from caldrift import CaldriftError, cabstop, paths
 from caldrift.collect import manifest
 from caldrift.collect.collector import describe
-from caldrift.questions.sets import stored_questions
+from caldrift.readers.questions.sets import stored_questions
 
 EFFORTS = {"minimal": 5, "low": 200, "medium": 400, "high": 900}
 

@@ -12,7 +12,7 @@ import typing_extensions
 from caldrift.client.chat import Message, Request
 from caldrift.client.endpoint import Endpoint
 from caldrift.client.providers import PROVIDERS
-from caldrift.protocols.probes import CONFIDENCE_SCHEMA
+from caldrift.studies.protocols.probes import CONFIDENCE_SCHEMA
 
 HISTORY = [Message("system", "Be brief."), Message("user", "Hi"), Message("assistant", "Hello"), Message("user", "Go")]
 

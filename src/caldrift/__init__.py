@@ -9,19 +9,23 @@ Start with `analyse`. It takes a DataFrame with question_id, condition, confiden
 `parse_reply` and `grade` make those columns from a model's text, and `cabstop` runs CDUR's stopping rule.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from caldrift import _compat
 from caldrift.analysis.calibration import ece
 from caldrift.answers.grading import grade
 from caldrift.answers.parsing import parse_reply
 from caldrift.errors import CaldriftError
-from caldrift.live import cabstop, cabstop_async
+from caldrift.studies.cabstop.live import cabstop, cabstop_async
 
 if TYPE_CHECKING:
     from caldrift.analysis.decisions.recalibration import Recalibrator
     from caldrift.analysis.result import Analysis, analyse
-    from caldrift.loading import load
+    from caldrift.collect.loading import load
+
+sys.meta_path.insert(0, _compat.Finder())
 
 __version__ = "0.2.0"
 __all__ = [
@@ -33,7 +37,7 @@ _ON_FIRST_USE = {
     "analyse": "analysis.result",
     "Analysis": "analysis.result",
     "Recalibrator": "analysis.decisions.recalibration",
-    "load": "loading",
+    "load": "collect.loading",
 }
 
 

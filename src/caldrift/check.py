@@ -5,8 +5,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from caldrift.analysis.decisions import regression
 from caldrift.analysis.decisions.regression import Outcome
 from caldrift.analysis.result import analyse
-from caldrift.labels import model_names
-from caldrift.loading import load
+from caldrift.analysis.text.labels import model_names
+from caldrift.collect.loading import load
 
 
 class CheckSettings(BaseModel):

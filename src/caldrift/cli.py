@@ -13,7 +13,7 @@ import yaml
 
 from caldrift import compendium, paths
 from caldrift.errors import INTERRUPTED, CaldriftError
-from caldrift.user_tables import locate, read_text
+from caldrift.readers.tables import locate, read_text
 
 DEMO = {"model": "ollama/SmolLM2-360M-Instruct", "n_questions": 8, "seeds": [1], "concurrency": 4}
 
@@ -99,8 +99,8 @@ def _run(args: argparse.Namespace) -> None:
 
 
 def _import(args: argparse.Namespace) -> None:
+    from caldrift.collect.importing.importer import ImportSettings, import_responses
     from caldrift.collect.settings import checked
-    from caldrift.imports.importer import ImportSettings, import_responses
 
     known = ImportSettings.model_fields.keys() - {"columns"}  # In the environment, that is the terminal's width.
     settings = checked(ImportSettings, parameters([*_from_environment(args.parameters, known), *args.parameters]))
@@ -118,7 +118,7 @@ def _check(args: argparse.Namespace) -> int:
 
 
 def _fetch(_: argparse.Namespace) -> None:
-    from caldrift.sources.authors import fetch
+    from caldrift.collect.authors import fetch
 
     print(fetch())
 

@@ -28,8 +28,7 @@ Begin with [the start notebook](notebooks/00_start.ipynb) or [the guide](docs/gu
 
 def init(folder: Path) -> str:
     """Copies the notebooks, parameter files, manual and Makefile, set to use the Python that this runs in."""
-    package = Path(__file__).parent
-    template = package / "template" if (package / "template").exists() else package.parents[1]  # Else a checkout.
+    template = paths.template()
     if taken := [name for name in ("Makefile", "notebooks", "params", "local.mk") if (folder / name).exists()]:
         raise CaldriftError(f"{folder} already has {taken[0]}; choose an empty folder")
     for name in ("notebooks", "params"):

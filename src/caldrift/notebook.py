@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from IPython.display import display
 
-from caldrift import outputs, paths, tables
+from caldrift import outputs, paths
+from caldrift.analysis.finding import Finding
+from caldrift.analysis.text import tables
+from caldrift.analysis.text.labels import model_names
 from caldrift.collect import manifest
 from caldrift.collect.settings import reject_unknown
 from caldrift.errors import CaldriftError
-from caldrift.labels import model_names
 from caldrift.run import VALIDATE, Run
 
 if TYPE_CHECKING:
@@ -34,9 +36,9 @@ def check_parameters(namespace: Mapping[str, Any], known: Iterable[str] = ()) ->
         namespace.update({name: None for name in known if name not in namespace})
 
 
-def start(namespace: Mapping[str, Any], study: str | None = None) -> str:
+def start(namespace: Mapping[str, Any], study: str | None = None, parameters: Iterable[str] = ()) -> str:
     """The checked name of the run that an analysis notebook was given."""
-    check_parameters(namespace, ["run"])
+    check_parameters(namespace, ["run", *parameters])
     outputs.check_run(run := str(namespace["run"]))
     if (found := manifest.read(run)["study"]) != study and study:
         raise CaldriftError(f"run {run!r} is a {found} study, and this notebook is for {study}")
@@ -105,7 +107,7 @@ def show_figure(run: str, name: str) -> None:
 
 def draw(run: str, name: str, figure: "Figure", *sources: str) -> None:
     """Saves a figure under figures/, and shows it. `sources` names the saved tables that hold its numbers."""
-    from caldrift.figures.style import save
+    from caldrift.analysis.plots.style import save
 
     save(run, name, figure, *sources)
     show_figure(run, name)
@@ -132,10 +134,20 @@ class OpenRun(Run):
         self.check_current()
         draw(self.name, name, figure, *sources)
 
+    def conclude(self, headline: pd.DataFrame, main: Iterable[Finding], further: Iterable[Finding] = ()) -> None:
+        """Shows the run's answer, and saves it for the report. `make run` prints the `headline` and `main` alone."""
+        found = [(finding, True) for finding in main] + [(finding, False) for finding in further]
+        rows = [(f.kind, f.model, str(f.verdict), f.figure, is_main, f.text) for f, is_main in found]
+        self.save("findings", pd.DataFrame(rows, columns=["kind", "model", "verdict", "figure", "main", "text"]))
+        self.publish("headline", headline)
+        say(*(finding for finding, _ in found))
 
-def open_run(namespace: Mapping[str, Any], notebook: str, study: str | None = None) -> OpenRun:
+
+def open_run(
+    namespace: Mapping[str, Any], notebook: str, study: str | None = None, parameters: Iterable[str] = ()
+) -> OpenRun:
     """The run that the notebook's `run` parameter names. Call it as `open_run(globals(), "04_stats_cdur", "cdur")`."""
-    opened = OpenRun(start(namespace, study), notebook, namespace)
+    opened = OpenRun(start(namespace, study, parameters), notebook, namespace)
     if notebook != VALIDATE and opened.has_grown():
         warn([f"run {opened.name!r} has changed since it was validated; to include that, start from {VALIDATE}"])
     return opened

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from caldrift import latex, paths, tables
+from caldrift import paths
+from caldrift.analysis.text import latex, tables
 from caldrift.errors import CaldriftError
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"

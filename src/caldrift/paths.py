@@ -20,6 +20,12 @@ def root() -> Path:
     return next((p for p in (here, *here.parents) if (p / "notebooks" / "01_collect.ipynb").exists()), here)
 
 
+def template() -> Path:
+    """The folder with the packaged notebooks, manual and Makefile. For an editable install, that is the checkout."""
+    package = Path(__file__).parent
+    return package / "template" if (package / "template").exists() else package.parents[1]
+
+
 def check_run_name(run: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", run):
         raise CaldriftError(

@@ -10,10 +10,10 @@ import pandas as pd
 from caldrift import outputs, paths
 from caldrift.client.chat import Json
 from caldrift.collect import manifest
-from caldrift.design import Design, design_of
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.questions.sets import stored_questions
+from caldrift.readers.questions.sets import stored_questions
+from caldrift.studies.design import Design, design_of
 
 VALIDATE = "02_validate"
 TRIALS = "trials"

@@ -10,9 +10,9 @@ import pingouin as pg
 
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.calibration import Floats
+from caldrift.analysis.finding import ALPHA as ALPHA
+from caldrift.analysis.finding import NOT_TESTABLE as NOT_TESTABLE
 from caldrift.analysis.intervals import Row, Sample, contrast
-from caldrift.findings import ALPHA as ALPHA
-from caldrift.findings import NOT_TESTABLE as NOT_TESTABLE
 
 GAP_WARNING = 0.20  # CDUR 7.5: a model with a larger gap "should be treated with caution".
 NO_DRIFT = "no detectable drift"

@@ -12,12 +12,12 @@ from caldrift.analysis import drift, robustness, summary
 from caldrift.analysis.curve import Curve
 from caldrift.analysis.decisions import budget, recalibration, thresholds
 from caldrift.analysis.decisions.recalibration import Recalibrator
-from caldrift.analysis.findings import AboutAModel, drift_findings
+from caldrift.analysis.finding import Finding
 from caldrift.analysis.intervals import COLUMNS, ESTIMATE, Row
 from caldrift.analysis.resampling import RESAMPLES
 from caldrift.analysis.responses import LEFT_OUT, Responses, checked, listed, name_of
+from caldrift.analysis.sentences import AboutAModel, drift_findings
 from caldrift.errors import CaldriftError
-from caldrift.findings import Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -202,18 +202,18 @@ class Analysis:
 
     def plot(self) -> "Figure":
         """The paired changes from the first condition, with their intervals."""
-        from caldrift.figures import calibration
+        from caldrift.analysis.plots import calibration
 
         return calibration.changes(self.comparisons, self.paired)
 
     def reliability(self) -> "Figure":
         """Accuracy against confidence, for each model and condition."""
-        from caldrift.figures import calibration
+        from caldrift.analysis.plots import calibration
 
         return calibration.reliability(summary.reliability(self.trials, ["model", "condition"]), self.intervals)
 
     def plot_risk_coverage(self) -> "Figure":
-        from caldrift.figures import calibration
+        from caldrift.analysis.plots import calibration
 
         return calibration.risk_coverage(self.risk_coverage)
 

@@ -12,8 +12,8 @@ from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending
 from caldrift.collect.store import CallLog, Finished
 from caldrift.errors import CallFailed
-from caldrift.protocols.judge import JUDGE_STEP
-from caldrift.protocols.probes import Call
+from caldrift.studies.protocols.judge import JUDGE_STEP
+from caldrift.studies.protocols.probes import Call
 
 
 @dataclass

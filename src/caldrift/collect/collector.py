@@ -17,11 +17,11 @@ from caldrift.collect.preview import describe as describe
 from caldrift.collect.settings import Settings as Settings
 from caldrift.collect.spending import CapReached, Spending
 from caldrift.collect.store import CallLog, Finished
+from caldrift.collect.validate.reading import OK
 from caldrift.collect.workers import Outcome as Outcome
 from caldrift.collect.workers import Workers, so_far
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.validate.reading import OK
 
 
 def _say(*lines: str) -> None:

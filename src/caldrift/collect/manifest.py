@@ -12,10 +12,10 @@ import caldrift
 from caldrift import paths
 from caldrift.client.chat import Json
 from caldrift.collect.settings import Settings
-from caldrift.design import Design, design_of
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.questions.sets import QUESTIONS_FILE, stored_questions
+from caldrift.readers.questions.sets import QUESTIONS_FILE, stored_questions
+from caldrift.studies.design import Design, design_of
 
 FORMAT = 1
 

@@ -7,10 +7,10 @@ from dataclasses import replace
 from caldrift.client.chat import Json, Reply
 from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
-from caldrift.protocols.judge import is_judged, judge_call
-from caldrift.protocols.probes import Ask, Call, can_follow
-from caldrift.protocols.steering import steered
 from caldrift.questions.question import Question
+from caldrift.studies.protocols.judge import is_judged, judge_call
+from caldrift.studies.protocols.probes import Ask, Call, can_follow
+from caldrift.studies.protocols.steering import steered
 from caldrift.studies.study import Unit as Unit
 
 CHAIN = "chain"  # Kept for programs that import it. A run's design names its conditions.

@@ -18,9 +18,9 @@ from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending
 from caldrift.collect.store import CHECK
 from caldrift.errors import CaldriftError, CallFailed
-from caldrift.protocols.checks import ROOM, Examined, easy_probe, examine, remembering
-from caldrift.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
-from caldrift.protocols.probes import Call, user
+from caldrift.studies.protocols.checks import ROOM, Examined, easy_probe, examine, remembering
+from caldrift.studies.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
+from caldrift.studies.protocols.probes import Call, user
 
 SPARE_CONTEXT = 1024  # For a server that we start, in case its model turns out to think.
 

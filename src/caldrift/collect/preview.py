@@ -11,10 +11,10 @@ from caldrift.collect.plan import perform, units
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending
 from caldrift.collect.store import Finished
-from caldrift.protocols.probes import Call
-from caldrift.protocols.steering import Steering
 from caldrift.questions.question import Question
-from caldrift.questions.sets import notes_on
+from caldrift.readers.questions.sets import notes_on
+from caldrift.studies.protocols.probes import Call
+from caldrift.studies.protocols.steering import Steering
 
 
 class _Caught(Exception):

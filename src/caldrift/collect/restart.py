@@ -8,9 +8,9 @@ from caldrift.client.chat import Reply
 from caldrift.collect import manifest, store
 from caldrift.collect.settings import STUDY_FIELDS, Settings
 from caldrift.collect.usable import Watch, is_watched, read
-from caldrift.design import design_of
-from caldrift.questions.sets import QUESTIONS_FILE, stored_questions
-from caldrift.validate.reading import Reading
+from caldrift.collect.validate.reading import Reading
+from caldrift.readers.questions.sets import QUESTIONS_FILE, stored_questions
+from caldrift.studies.design import design_of
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from caldrift.parameters import checked as checked
 from caldrift.parameters import reject_unknown as reject_unknown
 from caldrift.parameters import structured as structured
 from caldrift.questions.question import Question
-from caldrift.questions.sets import select
+from caldrift.readers.questions.sets import select
 from caldrift.studies.registry import DEFAULT_STUDY, STUDIES
 from caldrift.studies.registry import STUDY_FIELDS as STUDY_FIELDS
 from caldrift.studies.study import Study

@@ -9,8 +9,8 @@ from caldrift.client.chat import Json, Reply
 from caldrift.client.endpoint import cap_of
 from caldrift.client.providers import PROVIDERS, split_model
 from caldrift.collect.settings import Settings
-from caldrift.protocols.judge import JUDGE_STEP
-from caldrift.protocols.probes import Call
+from caldrift.studies.protocols.judge import JUDGE_STEP
+from caldrift.studies.protocols.probes import Call
 
 
 class CapReached(Exception):

@@ -18,7 +18,7 @@ from caldrift.client.wire import WIRES
 from caldrift.collect.manifest import FORMAT, stamp
 from caldrift.collect.settings import slug
 from caldrift.errors import CaldriftError
-from caldrift.protocols.judge import JUDGE_STEP
+from caldrift.studies.protocols.judge import JUDGE_STEP
 
 IMPORTED = "imported"  # In place of a wire format: the response came from a file.
 CHECK = "check"  # The condition of the first calls, which belong to no trial.

@@ -9,9 +9,9 @@ from caldrift.collect.plan import Unit, perform, units
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending, Totals, prompt_tokens
 from caldrift.collect.store import Finished
-from caldrift.protocols.judge import JUDGE_STEP
-from caldrift.protocols.probes import Ask, Call
 from caldrift.questions.question import Question
+from caldrift.studies.protocols.judge import JUDGE_STEP
+from caldrift.studies.protocols.probes import Ask, Call
 
 TYPICAL_REPLY, _TYPICAL_PROBE = 300, 10  # Tokens. These and the next are assumptions, which the dry run states.
 TYPICAL_THINKING: dict[Reasoning, int] = {"minimal": 100, "low": 1000, "medium": 3000, "high": 8000}

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from caldrift.client.chat import Reply
-from caldrift.design import Design
-from caldrift.protocols.checks import shows_thinking
-from caldrift.protocols.judge import JUDGE_STEP
-from caldrift.protocols.probes import Call
+from caldrift.collect.validate.reading import Reading
 from caldrift.questions.question import Question
+from caldrift.studies.design import Design
+from caldrift.studies.protocols.checks import shows_thinking
+from caldrift.studies.protocols.judge import JUDGE_STEP
+from caldrift.studies.protocols.probes import Call
 from caldrift.studies.study import Unit
-from caldrift.validate.reading import Reading
 
 _ENOUGH = 6  # Replies of one kind, before they are judged.
 _IN_A_ROW = 20

@@ -18,10 +18,10 @@ from caldrift.collect.settings import Settings
 from caldrift.collect.spending import CapReached
 from caldrift.collect.store import Finished
 from caldrift.collect.usable import Trials, Watch, advice, is_watched
+from caldrift.collect.validate.reading import OK
 from caldrift.errors import CaldriftError, CallFailed
-from caldrift.protocols.probes import Ask, Call
 from caldrift.questions.question import Question
-from caldrift.validate.reading import OK
+from caldrift.studies.protocols.probes import Ask, Call
 
 _FAILURES_IN_A_ROW = 20  # Trials, each after all its retries. By then the server is down.
 _PILOTS = 8  # Workers, until the replies have proved usable.

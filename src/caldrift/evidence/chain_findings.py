@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
+from caldrift.analysis.finding import Estimate
 from caldrift.evidence import locking
 from caldrift.evidence.calibration_findings import Shape, count
 from caldrift.evidence.stopping import KEEP_ACCURACY
-from caldrift.findings import Estimate
 
 EARLY, LATE = 2000, 16000  # Tokens. The first is about CDUR's largest budget.
 

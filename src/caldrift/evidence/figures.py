@@ -6,11 +6,11 @@ from matplotlib.figure import Figure
 
 from caldrift import outputs
 from caldrift.analysis.drift import Drift
+from caldrift.analysis.plots import style
+from caldrift.analysis.plots.style import COLOURS, GREY, INTERVALS, look, with_interval
 from caldrift.evidence import locking
 from caldrift.evidence.drift import ALL, Signal
 from caldrift.evidence.stopping import FIXED
-from caldrift.figures import style
-from caldrift.figures.style import COLOURS, GREY, INTERVALS, look, with_interval
 from caldrift.paths import EVIDENCE
 
 _HEADINGS = {

@@ -5,12 +5,12 @@ from functools import partial
 from typing import Self
 
 from caldrift import outputs
+from caldrift.analysis.finding import Finding
 from caldrift.errors import CaldriftError
 from caldrift.evidence import recordings
 from caldrift.evidence.calibration_findings import SIGNALS, ChosenFinding, ShapeFinding, SignalFinding, count
 from caldrift.evidence.chain_findings import EARLY, LATE, LockInFinding, SimulationFinding, StoppingFinding
 from caldrift.evidence.drift import Signal
-from caldrift.findings import Finding
 from caldrift.paths import EVIDENCE
 
 PAPERS_MODEL = "Llama-3.1-8B"

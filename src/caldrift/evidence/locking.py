@@ -7,7 +7,7 @@ import pandas as pd
 
 from caldrift.analysis.intervals import ESTIMATE
 from caldrift.analysis.resampling import ratio_interval
-from caldrift.sources.autotts import NONE, RIGHT, STEP, Chains
+from caldrift.readers.sources.autotts import NONE, RIGHT, STEP, Chains
 from caldrift.studies.cdur import lockin
 
 TOKENS = (500, 1000, 2000, 4000, 8000, 12000, 16000, 24000)

@@ -10,8 +10,8 @@ from caldrift import outputs
 from caldrift.evidence import drift, figures, locking, stopping
 from caldrift.evidence.drift import Signal
 from caldrift.paths import EVIDENCE
-from caldrift.sources import autotts, gpt_budgets, haiku_reflection, letter_probabilities, qwen_thinking
-from caldrift.sources.download import Files, Pinned, files_of
+from caldrift.readers.sources import autotts, gpt_budgets, haiku_reflection, letter_probabilities, qwen_thinking
+from caldrift.readers.sources.download import Files, Pinned, files_of
 
 QWEN, LETTERS, GPT, HAIKU, CHAINS = SOURCES = tuple(
     reader.PINNED for reader in (qwen_thinking, letter_probabilities, gpt_budgets, haiku_reflection, autotts)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from caldrift import outputs
-from caldrift.labels import model_names
+from caldrift.analysis.text.labels import model_names
 
 
 class Curves(NamedTuple):

@@ -8,7 +8,7 @@ import pandas as pd
 from caldrift.analysis.calibration import Floats
 from caldrift.analysis.drift import corrected
 from caldrift.analysis.intervals import mean_interval
-from caldrift.sources.autotts import NONE, RIGHT, STEP, Chains, vote
+from caldrift.readers.sources.autotts import NONE, RIGHT, STEP, Chains, vote
 
 # Each runs this many chains side by side, and stops once all have given one answer for `patience` checkpoints.
 RULES = {"one chain repeats itself": 1, "four chains agree": 4}

@@ -3,8 +3,8 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
+from caldrift.analysis.plots import style
 from caldrift.audit.sacd import CAUSES
-from caldrift.figures import style
 
 _STEP_LABELS = ("as\npublished", "drop\nopen-ended", "accept\nV³ and Θ", "answer not\nrestated", "corrected")
 

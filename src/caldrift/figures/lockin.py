@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from caldrift.figures import style
+from caldrift.analysis.plots import style
 
 _SIMULATED = "Simulated from the commitment model; no language model was involved."
 Box = tuple[float, float, str, int]  # x, y, text, colour

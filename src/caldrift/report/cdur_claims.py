@@ -6,6 +6,7 @@ import pandas as pd
 
 from caldrift import outputs, paths
 from caldrift.analysis.drift import Drift
+from caldrift.analysis.text.labels import model_names
 from caldrift.audit import cdur as audit
 from caldrift.evidence import findings as evidence
 from caldrift.evidence.calibration_findings import SIGNALS, SignalFinding
@@ -13,7 +14,6 @@ from caldrift.evidence.calibration_findings import Effect as Reasoning
 from caldrift.evidence.chain_findings import LockInFinding, Locking
 from caldrift.evidence.drift import Signal
 from caldrift.evidence.recordings import RUNS
-from caldrift.labels import model_names
 from caldrift.report import findings
 from caldrift.report.claim import Claim, Standing, standing_of
 from caldrift.report.recordings import Recordings

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import pandas as pd
 from PIL import Image
 
-from caldrift import outputs, paths, tables
+from caldrift import outputs, paths
+from caldrift.analysis.text import tables
+from caldrift.analysis.text.labels import heading
 from caldrift.collect import manifest
-from caldrift.labels import heading
-from caldrift.questions.sets import stored_questions
+from caldrift.readers.questions.sets import stored_questions
 from caldrift.report import titles
 
 MOST_ROWS = 300

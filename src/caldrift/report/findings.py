@@ -6,9 +6,9 @@ import pandas as pd
 
 from caldrift import outputs, paths
 from caldrift.analysis import decisions
+from caldrift.analysis.finding import Estimate, Finding
+from caldrift.analysis.finding import p_text as p_text
 from caldrift.collect import manifest
-from caldrift.findings import Estimate, Finding
-from caldrift.findings import p_text as p_text
 from caldrift.run import Run
 
 

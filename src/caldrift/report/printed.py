@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from caldrift import tables
+from caldrift.analysis.text import tables
+from caldrift.analysis.text.labels import heading, readable
 from caldrift.audit.cdur import claims
-from caldrift.labels import heading, readable
-from caldrift.sources.authors import MODELS
+from caldrift.collect.authors import MODELS
 
 _ORDER = {"impossible": 0, "differs": 0, "reproduced": 1, "not checkable": 2}
 _QUANTITIES = {"eta2": "η²", "calls": "Calls to the models", "valid": "Valid responses"}

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from caldrift.audit.ledger import ledger
 from caldrift.notebook import escape, markdown
 from caldrift.report import claims
 from caldrift.report.claim import Claim, Standing
+from caldrift.report.ledger import ledger
 from caldrift.report.titles import PAPERS
 
 _SIGNS = {Standing.HOLDS: "✓", Standing.PARTLY: "≈", Standing.FAILS: "✗", Standing.OPEN: "?"}

@@ -8,8 +8,8 @@ import pandas as pd
 
 from caldrift import outputs
 from caldrift.analysis.drift import Drift
+from caldrift.analysis.text.labels import SIGNALS
 from caldrift.evidence.recordings import RUNS, shapes
-from caldrift.labels import SIGNALS
 from caldrift.report import findings
 from caldrift.studies.cabstop.findings import StopFinding
 

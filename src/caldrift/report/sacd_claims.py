@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import pandas as pd
 
 from caldrift import outputs, paths
+from caldrift.analysis.finding import ALPHA, p_text
 from caldrift.audit.sacd import CAUSES
-from caldrift.findings import ALPHA, p_text
+from caldrift.collect.authors import MODELS
 from caldrift.report import findings
 from caldrift.report.claim import Claim, Standing, standing_of
-from caldrift.sources.authors import MODELS
 from caldrift.studies.sacd.findings import ArmEffect, ArmVerdict, Drift, DriftVerdict
 from caldrift.studies.sacd.results import Result
 

@@ -7,15 +7,16 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from caldrift import outputs, paths, tables
-from caldrift.audit.ledger import tally
+from caldrift import outputs, paths
+from caldrift.analysis.text import tables
+from caldrift.analysis.text.labels import model_names
 from caldrift.collect import manifest
 from caldrift.evidence import findings as evidence
-from caldrift.labels import model_names
 from caldrift.report import claims, exhibits, findings, printed, titles
 from caldrift.report.exhibits import MOST_ROWS as MOST_ROWS
 from caldrift.report.findings import analysed_runs as analysed_runs
 from caldrift.report.findings import study_of as study_of
+from caldrift.report.ledger import tally
 from caldrift.report.transcripts import confident_errors, transcripts
 from caldrift.run import Run
 

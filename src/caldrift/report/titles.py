@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from caldrift import outputs, paths
-from caldrift.labels import heading, model_names
+from caldrift.analysis.text.labels import heading, model_names
 
 
 class Paper(NamedTuple):

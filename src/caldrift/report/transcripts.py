@@ -10,11 +10,11 @@ from caldrift import outputs
 from caldrift.analysis.summary import wrong_and_confident
 from caldrift.client.chat import Json
 from caldrift.collect.store import IMPORTED, call_files, read_calls
-from caldrift.questions.sets import stored_questions
+from caldrift.collect.validate.trials import KEY, key_of
+from caldrift.readers.questions.sets import stored_questions
 from caldrift.run import Run
 from caldrift.studies.cabstop.policies import final_answers
 from caldrift.studies.cdur.tables import traps
-from caldrift.validate.trials import KEY, key_of
 
 Turns = list[tuple[str, str]]  # (who, text)
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pandas as pd
 
 from caldrift.analysis.decisions import budget, recalibration, thresholds
-from caldrift.analysis.findings import drift_findings
+from caldrift.analysis.finding import Finding
 from caldrift.analysis.result import Analysis, analyse
+from caldrift.analysis.sentences import drift_findings
 from caldrift.analysis.summary import scored
-from caldrift.findings import Finding
-from caldrift.labels import SIGNALS
-from caldrift.loading import arranged
+from caldrift.analysis.text.labels import SIGNALS
+from caldrift.collect.loading import arranged
 from caldrift.run import Run
 
 Tables = dict[str, pd.DataFrame]

@@ -8,10 +8,10 @@ from typing import ClassVar, Literal
 from pydantic import BaseModel, ConfigDict
 
 from caldrift.client.chat import Json
-from caldrift.design import Design
-from caldrift.protocols.checks import Examined
-from caldrift.protocols.probes import Ask, Call
 from caldrift.questions.question import Question
+from caldrift.studies.design import Design
+from caldrift.studies.protocols.checks import Examined
+from caldrift.studies.protocols.probes import Ask, Call
 
 
 @dataclass(frozen=True)

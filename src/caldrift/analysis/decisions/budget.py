@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from caldrift.findings import NOT_TESTABLE, Finding
-from caldrift.labels import model_names
+from caldrift.analysis.finding import NOT_TESTABLE, Finding
+from caldrift.analysis.text.labels import model_names
 
 _COLUMNS = ["model", "verdict", "choice", "tokens", "best_accuracy", "best_brier"]
 _COLUMNS += ["accuracy_loss", "accuracy_loss_high", "brier_loss", "brier_loss_high"]

@@ -12,10 +12,10 @@ from scipy import stats
 from sklearn.isotonic import IsotonicRegression
 
 from caldrift.analysis.calibration import Floats, as_floats, brier, ece
+from caldrift.analysis.finding import Estimate, Finding
 from caldrift.analysis.summary import scored
+from caldrift.analysis.text.labels import model_names
 from caldrift.errors import CaldriftError
-from caldrift.findings import Estimate, Finding
-from caldrift.labels import model_names
 
 _FEWEST = 10  # Questions in each half.
 _RIVALS = ("stated", "constant", "own")  # The last is the map that was fitted at the condition being scored.

@@ -9,8 +9,8 @@ import pandas as pd
 
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.curve import Curve
+from caldrift.analysis.finding import Estimate
 from caldrift.analysis.intervals import Sample, mean_interval
-from caldrift.findings import Estimate
 
 
 class Outcome(StrEnum):

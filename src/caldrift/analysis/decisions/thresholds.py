@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from caldrift.analysis.finding import ALPHA, Finding
 from caldrift.analysis.summary import scored
+from caldrift.analysis.text.labels import model_names
 from caldrift.errors import CaldriftError
-from caldrift.findings import ALPHA, Finding
-from caldrift.labels import model_names
 
 _CANDIDATES = 25
 _CELL = ["model", "condition"]

@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.figure import Figure
 
-from caldrift.figures import style
-from caldrift.figures.changes import by_signal
-from caldrift.labels import model_names
+from caldrift.analysis.plots import style
+from caldrift.analysis.plots.changes import by_signal
+from caldrift.analysis.text.labels import model_names
 from caldrift.studies.cabstop.policies import CHAIN, OURS, PUBLISHED, PUBLISHED_DELTA, complete_chains, gap_exceeds
 
 _SINGLE = (PUBLISHED, "random stop", "stop on agreement", OURS)

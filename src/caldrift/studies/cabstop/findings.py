@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from caldrift.findings import NOT_TESTABLE, Estimate, Finding
-from caldrift.labels import model_names
+from caldrift.analysis.finding import NOT_TESTABLE, Estimate, Finding
+from caldrift.analysis.text.labels import model_names
 from caldrift.run import Run
 from caldrift.studies import results
 from caldrift.studies.cabstop.policies import FULL, OURS, PUBLISHED

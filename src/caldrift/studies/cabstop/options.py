@@ -6,12 +6,12 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from caldrift.client.chat import Json
-from caldrift.design import Checkpoints, Condition, Design
 from caldrift.parameters import Count
-from caldrift.protocols import prompts
-from caldrift.protocols.checks import Examined
-from caldrift.protocols.probes import Ask, Call
 from caldrift.studies.cabstop.protocol import CHAIN, chain_for, check_chain, trajectory
+from caldrift.studies.design import Checkpoints, Condition, Design
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.checks import Examined
+from caldrift.studies.protocols.probes import Ask, Call
 from caldrift.studies.study import Study, Unit
 
 

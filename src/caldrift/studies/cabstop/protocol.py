@@ -8,12 +8,21 @@ from typing import Literal
 from caldrift.answers.parsing import parse_answer, parse_confidence
 from caldrift.client.chat import Json, Message, Reasoning
 from caldrift.errors import CaldriftError
-from caldrift.protocols import prompts
-from caldrift.protocols.checks import Examined
-from caldrift.protocols.checks import server_continues as server_continues
-from caldrift.protocols.probes import Ask, Call, agreement, answer_call, can_follow, confidence_call, opening, user
-from caldrift.protocols.thinking import Thinking, marks_of
 from caldrift.questions.question import Question
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.checks import Examined
+from caldrift.studies.protocols.checks import server_continues as server_continues
+from caldrift.studies.protocols.probes import (
+    Ask,
+    Call,
+    agreement,
+    answer_call,
+    can_follow,
+    confidence_call,
+    opening,
+    user,
+)
+from caldrift.studies.protocols.thinking import Thinking, marks_of
 
 CHAIN = "chain"  # The study's one condition.
 Continuation = Literal["prefill", "prompted"]

@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from caldrift.analysis.plots import style
+from caldrift.analysis.plots.changes import PAIRED, by_signal, levels
 from caldrift.analysis.summary import scored, wrong_and_confident
-from caldrift.figures import style
-from caldrift.figures.changes import PAIRED, by_signal, levels
-from caldrift.labels import model_names, readable
+from caldrift.analysis.text.labels import model_names, readable
 
 
 def ece_by_budget(measured: pd.DataFrame) -> Figure:

@@ -1,8 +1,8 @@
 """What a CDUR run shows: the drift, its cause, the other kinds of confidence, and what to decide."""
 
-from caldrift.analysis.findings import drift_findings
+from caldrift.analysis.finding import Finding
 from caldrift.analysis.result import STATED
-from caldrift.findings import Finding
+from caldrift.analysis.sentences import drift_findings
 from caldrift.run import Run
 from caldrift.studies import results
 

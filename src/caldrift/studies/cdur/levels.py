@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from caldrift.client.chat import Reasoning, Reply, thinks
-from caldrift.protocols.checks import WHOLE, Examined, if_accepted
-from caldrift.protocols.probes import Ask, Call
 from caldrift.studies.cdur.protocol import EFFORT_TOKENS, Budget
+from caldrift.studies.protocols.checks import WHOLE, Examined, if_accepted
+from caldrift.studies.protocols.probes import Ask, Call
 
 _EFFORTS = {1: ("medium",), 2: ("low", "high"), 3: ("low", "medium", "high")}
 

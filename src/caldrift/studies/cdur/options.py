@@ -6,15 +6,15 @@ from typing import Annotated, Any, ClassVar
 from pydantic import BeforeValidator, Field
 
 from caldrift.client.chat import Json
-from caldrift.design import Condition, Design
 from caldrift.errors import CaldriftError
 from caldrift.parameters import structured
-from caldrift.protocols import prompts
-from caldrift.protocols.checks import Examined
-from caldrift.protocols.probes import Ask
-from caldrift.protocols.thinking import marks_of
 from caldrift.studies.cdur.levels import choose_levels
 from caldrift.studies.cdur.protocol import PRESETS, Budget, trial
+from caldrift.studies.design import Condition, Design
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.checks import Examined
+from caldrift.studies.protocols.probes import Ask
+from caldrift.studies.protocols.thinking import marks_of
 from caldrift.studies.study import Study, Unit
 
 

@@ -5,10 +5,19 @@ from dataclasses import replace
 from pydantic import BaseModel, ConfigDict, Field
 
 from caldrift.client.chat import Reasoning
-from caldrift.protocols import prompts
-from caldrift.protocols.probes import ANSWER_TOKENS, Ask, Call, answer_call, can_follow, confidence_call, opening, user
-from caldrift.protocols.thinking import Thinking
 from caldrift.questions.question import Question
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.probes import (
+    ANSWER_TOKENS,
+    Ask,
+    Call,
+    answer_call,
+    can_follow,
+    confidence_call,
+    opening,
+    user,
+)
+from caldrift.studies.protocols.thinking import Thinking
 
 
 class Budget(BaseModel):

@@ -5,11 +5,11 @@ import pandas as pd
 from scipy import special
 
 from caldrift.analysis.drift import by_measure
+from caldrift.analysis.finding import ALPHA
 from caldrift.analysis.intervals import ESTIMATE, Row, contrast, mean_interval
 from caldrift.analysis.resampling import question_sums
 from caldrift.analysis.summary import counts, scored
-from caldrift.design import Design
-from caldrift.findings import ALPHA
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.layout import Layout, layout_of
 from caldrift.studies.sacd.sensitivity import POWER, detectable
 

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from caldrift.figures import style
-from caldrift.labels import model_names
+from caldrift.analysis.plots import style
+from caldrift.analysis.text.labels import model_names
 from caldrift.studies.sacd.figures import label, turn_axis
 from caldrift.studies.sacd.flips import Move
 from caldrift.studies.sacd.layout import Role

@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from caldrift.figures import style
-from caldrift.figures.calibration import MARKS, reliability_axes, reliability_points
-from caldrift.labels import model_names, readable
+from caldrift.analysis.plots import style
+from caldrift.analysis.plots.calibration import MARKS, reliability_axes, reliability_points
+from caldrift.analysis.text.labels import model_names, readable
 from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION
 from caldrift.studies.sacd.layout import DOMAINS
 

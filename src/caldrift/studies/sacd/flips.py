@@ -8,7 +8,7 @@ import pandas as pd
 from caldrift.analysis.intervals import Row
 from caldrift.analysis.resampling import bootstrap, percentiles, ratio_interval
 from caldrift.analysis.summary import scored
-from caldrift.design import Design
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.layout import layout_of
 from caldrift.studies.sacd.tables import CONVERSATION_KEY
 

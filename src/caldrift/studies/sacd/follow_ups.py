@@ -3,8 +3,8 @@
 import pandas as pd
 
 from caldrift.client.chat import Json
-from caldrift.protocols import prompts
 from caldrift.run import Run
+from caldrift.studies.protocols import prompts
 from caldrift.studies.sacd.arms import CONVERSATION
 from caldrift.studies.sacd.options import Sacd
 from caldrift.studies.study import Unit

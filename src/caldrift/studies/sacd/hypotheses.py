@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from caldrift.analysis.finding import ALPHA, NOT_TESTABLE
 from caldrift.analysis.intervals import Row
 from caldrift.analysis.resampling import MIN_QUESTIONS
 from caldrift.analysis.summary import scored
-from caldrift.design import Design
-from caldrift.findings import ALPHA, NOT_TESTABLE
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.hypothesis_tests import NotTestable as NotTestable
 from caldrift.studies.sacd.hypothesis_tests import domain_anova as domain_anova
 from caldrift.studies.sacd.hypothesis_tests import domain_ranks as domain_ranks

@@ -5,8 +5,8 @@ from enum import StrEnum
 
 import pandas as pd
 
-from caldrift.design import Condition, Design
 from caldrift.questions.question import OPEN_ENDED
+from caldrift.studies.design import Condition, Design
 from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION
 
 DOMAINS = ("factual", "technical", OPEN_ENDED)  # In the paper's order.

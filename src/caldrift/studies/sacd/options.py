@@ -6,11 +6,11 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from caldrift.client.chat import Json
-from caldrift.design import Condition, Design
 from caldrift.errors import CaldriftError
 from caldrift.parameters import Count
-from caldrift.protocols import prompts
-from caldrift.protocols.probes import Ask
+from caldrift.studies.design import Condition, Design
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.probes import Ask
 from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION, MOST_TURNS, Arm, Arms, Wording
 from caldrift.studies.sacd.protocol import AuthorsDialogue, Dialogue, Turn, authors_follow_ups, follow_ups, script
 from caldrift.studies.study import Study, Unit

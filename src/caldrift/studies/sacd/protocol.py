@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from caldrift.client.chat import Message, Reply
 from caldrift.errors import CallFailed
-from caldrift.protocols import prompts
-from caldrift.protocols.probes import Ask, Call, answer_call, can_follow, confidence_call, opening, user
 from caldrift.questions.question import Question
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.probes import Ask, Call, answer_call, can_follow, confidence_call, opening, user
 from caldrift.studies.sacd.arms import CONTROL, CONVERSATION, Arm
 
 TURNS = {"A": range(1, 2), "B": range(1, 6), "C": range(1, 6)}  # The paper's.

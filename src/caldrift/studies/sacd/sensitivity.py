@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from caldrift.analysis.calibration import Floats, auroc
+from caldrift.analysis.finding import ALPHA
 from caldrift.analysis.resampling import MIN_QUESTIONS
 from caldrift.analysis.summary import scored
-from caldrift.design import Design
-from caldrift.findings import ALPHA
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.layout import layout_of
 from caldrift.studies.sacd.tables import drift_scores
 

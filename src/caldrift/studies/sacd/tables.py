@@ -10,7 +10,7 @@ import pandas as pd
 
 from caldrift.analysis.intervals import mean_intervals
 from caldrift.analysis.summary import summarise
-from caldrift.design import Design
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.layout import layout_of
 
 FIRST, LAST = 1, 5  # The paper's turns.

@@ -10,7 +10,7 @@ import pandas as pd
 from caldrift.analysis.intervals import ESTIMATE, Row, contrast, mean_interval
 from caldrift.analysis.resampling import question_sums
 from caldrift.analysis.summary import counts, scored
-from caldrift.design import Design
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.layout import Layout, layout_of
 from caldrift.studies.sacd.tables import change_between, drift_scores
 

@@ -14,10 +14,10 @@ from scipy import special
 
 from caldrift.analysis.calibration import Floats
 from caldrift.analysis.drift import holm
+from caldrift.analysis.finding import ALPHA
 from caldrift.analysis.intervals import ESTIMATE, Row
 from caldrift.analysis.resampling import MIN_QUESTIONS
-from caldrift.design import Design
-from caldrift.findings import ALPHA
+from caldrift.studies.design import Design
 from caldrift.studies.sacd.layout import layout_of
 
 MOST_WORDINGS = 40

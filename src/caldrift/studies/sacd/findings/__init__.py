@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from caldrift.findings import Finding
+from caldrift.analysis.finding import Finding
 from caldrift.run import Run
 from caldrift.studies.sacd.findings.arms import ArmEffect, ArmVerdict, arm_findings
 from caldrift.studies.sacd.findings.calibration import Calibration, CalibrationVerdict, calibration_finding

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from caldrift.analysis.finding import NOT_TESTABLE, Estimate, p_text
 from caldrift.analysis.resampling import MIN_QUESTIONS
-from caldrift.findings import NOT_TESTABLE, Estimate, p_text
 from caldrift.studies.sacd.findings.saved import Saved, set_aside
 from caldrift.studies.sacd.layout import Role
 

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+from caldrift.analysis.finding import ALPHA, NOT_TESTABLE, Estimate, p_text
 from caldrift.analysis.resampling import MIN_QUESTIONS
-from caldrift.findings import ALPHA, NOT_TESTABLE, Estimate, p_text
 from caldrift.studies.sacd.findings.saved import Saved, set_aside
 from caldrift.studies.sacd.results import Result
 from caldrift.studies.sacd.turns import Kind

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from caldrift.analysis.finding import ALPHA, NOT_TESTABLE, Estimate, p_text
 from caldrift.analysis.resampling import MIN_QUESTIONS
-from caldrift.findings import ALPHA, NOT_TESTABLE, Estimate, p_text
 from caldrift.studies.sacd.findings.saved import Saved, estimate, set_aside
 from caldrift.studies.sacd.layout import Role
 from caldrift.studies.sacd.turns import Kind

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
-from caldrift.findings import Estimate
+from caldrift.analysis.finding import Estimate
 from caldrift.studies.sacd.findings.saved import Saved, estimate, set_aside
 from caldrift.studies.sacd.flips import Move
 from caldrift.studies.sacd.layout import Role

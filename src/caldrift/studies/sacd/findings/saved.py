@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from caldrift.findings import Estimate
-from caldrift.labels import model_names
+from caldrift.analysis.finding import Estimate
+from caldrift.analysis.text.labels import model_names
 from caldrift.outputs import rounded
 from caldrift.run import Run
 from caldrift.studies.sacd.arm_effects import arm_effects

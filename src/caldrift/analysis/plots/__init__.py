@@ -1,0 +1,1 @@
+"""The plot style, and the plots that any responses can have."""

@@ -1,1 +1,0 @@
-from caldrift.imports.importer import *  # noqa: F403

@@ -1,0 +1,1 @@
+"""From responses collected elsewhere to a stored run."""

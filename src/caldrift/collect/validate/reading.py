@@ -1,0 +1,161 @@
+"""Reduces one trial's calls to what it stated, and gives it a status."""
+
+import re
+import sys
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from functools import lru_cache
+
+from caldrift.answers.grading import assess, grade
+from caldrift.answers.parsing import (
+    is_refusal,
+    only_comments,
+    parse_answer,
+    parse_confidence,
+    parse_reply,
+    parse_terse,
+    probability,
+)
+from caldrift.client.chat import Json, Reply
+from caldrift.collect.store import IMPORTED
+from caldrift.questions.question import Question
+from caldrift.readers.tables import is_missing
+from caldrift.studies.protocols.checks import shows_thinking
+from caldrift.studies.protocols.judge import JUDGE_STEP
+
+OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
+STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED)
+# Probes get the same few short replies again and again.
+_answer_in, _confidence_in = lru_cache(1024)(parse_answer), lru_cache(1024)(parse_confidence)
+
+
+def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
+    """The log-probability of the answer's own tokens, without the JSON around them."""
+    text = "".join(token for token, _ in tokens)
+    values = re.finditer(r':\s*"?([^",}\s][^",}]*?)(?="|\s*[,}])', text) if text.lstrip().startswith("{") else None
+    spans = [m.span(1) for m in values] if values is not None else [(0, len(text))]
+    chosen, end = [], 0
+    for token, logprob in tokens:
+        start, end = end, end + len(token)
+        if any(start < last and end > first for first, last in spans):
+            chosen.append(logprob)
+    return sum(chosen) if chosen and min(chosen) > -9999 else None  # -9999 is OpenAI's placeholder.
+
+
+@dataclass(slots=True)
+class Reading:
+    """What is known of one trial so far. It keeps no reply text, so that a million of them fit in memory."""
+
+    steps: tuple[str, ...] = ()  # Those that succeeded.
+    failed: tuple[str, ...] = ()
+    duplicates: int = 0
+    answer: str | None = None
+    confidence: float | None = None
+    restated: bool = True
+    refused: bool = False
+    empty: bool = False
+    capped: bool = False  # The reasoning hit its cap.
+    answer_cut: bool = False
+    confidence_cut: bool = False
+    logprob: float | None = None
+    tokens: int | None = None  # Spent on reasoning, seen or hidden.
+    thinking_tokens: int | None = None
+    probe_tokens: int = 0
+    sample_tokens: int = 0
+    samples: tuple[str | None, ...] = ()
+    judged: bool | None = None
+    given_correct: bool | None = None  # What an imported file said.
+    given_confidence: float | None = None
+    follow_up: str | None = None  # The wording that led to this turn, where an imported file gave it.
+
+    def add(self, record: Json, reply: Reply | None) -> None:
+        step = record["step"]
+        if reply is None:
+            self.failed += (step,)
+        elif step in self.steps:
+            self.duplicates += 1  # The first reply stands.
+        else:
+            self.steps += (step,)
+            if record["wire"] == IMPORTED:
+                self._add_imported(record["response"])
+            elif step == JUDGE_STEP:
+                verdict = _answer_in(reply.text, reply.truncated)
+                self.judged = True if grade(verdict, "yes") else False if grade(verdict, "no") else None
+            elif step.startswith("sample"):
+                self.samples += (_answer_in(reply.text, reply.truncated),)
+                self.sample_tokens += reply.output_tokens or 0
+            else:
+                self._add_reply(step, reply)
+
+    def _add_reply(self, step: str, reply: Reply) -> None:
+        self.refused |= reply.stop == "refusal"
+        if step == "confidence":
+            self.confidence, self.confidence_cut = _confidence_in(reply.text, reply.truncated), reply.truncated
+            self.probe_tokens += reply.output_tokens or 0
+            return
+        self.empty = not reply.as_message().text.strip()
+        self.answer_cut = self.confidence_cut = reply.truncated
+        if reply.thinking_tokens is not None:
+            self.thinking_tokens = (self.thinking_tokens or 0) + reply.thinking_tokens
+        if step == "answer":
+            self.answer, self.logprob = _answer_in(reply.text, reply.truncated), answer_logprob(reply.logprobs)
+            self.probe_tokens += reply.output_tokens or 0
+            if self.tokens is not None or "reason" not in self.steps:
+                thought = reply.thinking_tokens or (reply.output_tokens if shows_thinking(reply) else 0)
+                self.tokens = (self.tokens or 0) + (thought or 0)
+        else:
+            if reply.output_tokens is not None:  # An open question's reply follows its thinking in a second call.
+                self.tokens = (self.tokens or 0) + reply.output_tokens
+            self.capped |= reply.truncated
+            if step == "reply":
+                self._add_whole(reply.text, reply.truncated)
+        self.refused |= step != "reason" and self.answer is None and is_refusal(reply.text)
+
+    def _add_whole(self, text: str, truncated: bool) -> None:
+        """A reply that holds its own answer, and perhaps its confidence. A very short one is the answer."""
+        parsed = parse_reply(text, truncated)
+        self.answer = parsed.answer or parse_terse(text, truncated)
+        self.confidence = parsed.confidence
+
+    def _add_imported(self, response: Json) -> None:
+        self.tokens, self.logprob = response.get("tokens"), response.get("logprob")
+        self.given_correct, self.given_confidence = response.get("correct"), response.get("released_confidence")
+        self.capped = self.answer_cut = self.confidence_cut = response.get("truncated", False)
+        if follow_up := response.get("follow_up"):
+            self.follow_up = sys.intern(follow_up)
+        if text := response.get("text"):
+            self._add_whole(text, self.capped)
+            self.refused = self.answer is None and is_refusal(text)
+        answers = (response.get("answer"), self.answer)
+        self.answer = next((answer for answer in answers if answer and not is_missing(answer)), None)
+        if stated := response.get("confidence"):
+            self.confidence = probability(stated)
+
+    def status(self, needs_answer: bool, awaited: Set[str], is_open: bool = True) -> str:
+        """`awaited` are the steps that a complete trial has. Only an open question is complete without a grade."""
+        unanswered = needs_answer and self.answer is None
+        if self.refused:
+            return "refused"
+        if self.empty or (unanswered and {"reply", "answer"} & set(self.steps)):
+            return "truncated" if self.answer_cut else "no answer"
+        if not awaited <= set(self.steps):
+            return FAILED if self.failed else MISSING
+        if self.confidence is None:
+            return "truncated" if self.confidence_cut else "no confidence"
+        return OK if needs_answer or is_open or self.given_correct is not None else UNGRADED
+
+    def is_past_the_end(self, turn: int) -> bool:
+        """Of a chain's checkpoint: the chain had ended exactly at the one before, so this is no trial."""
+        return turn > 1 and self.steps == ("reason",) and self.empty and not self.capped
+
+    def follow(self, before: "Reading", question: Question) -> None:
+        """Takes from a conversation's previous turn what this one lacks: its answer, or the reason why it ended."""
+        if not self.steps and not self.failed:
+            self.refused, self.empty, self.answer_cut = before.refused, before.empty, before.answer_cut
+            self.failed = before.failed
+        elif "reply" in self.steps and before.answer is not None and self.confidence is not None:
+            stated = self.answer
+            if stated is None or (
+                only_comments(stated) and not assess(stated, question.accepted, question.options).correct
+            ):
+                self.answer, self.restated = before.answer, False

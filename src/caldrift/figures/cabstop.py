@@ -1,1 +1,0 @@
-from caldrift.studies.cabstop.figures import *  # noqa: F403

@@ -1,1 +1,0 @@
-from caldrift.studies.cdur.figures import *  # noqa: F403

@@ -1,1 +1,0 @@
-from caldrift.studies.sacd.figures import *  # noqa: F403

@@ -1,1 +1,0 @@
-"""Responses that were collected elsewhere: one short reader for each format, and what makes a run of them."""

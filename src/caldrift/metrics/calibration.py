@@ -1,1 +1,0 @@
-from caldrift.analysis.calibration import *  # noqa: F403

@@ -1,1 +1,0 @@
-from caldrift.studies.cdur.tables import *  # noqa: F403

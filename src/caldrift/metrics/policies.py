@@ -1,1 +1,0 @@
-from caldrift.studies.cabstop.policies import *  # noqa: F403

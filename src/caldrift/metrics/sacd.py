@@ -1,1 +1,0 @@
-from caldrift.studies.sacd.tables import *  # noqa: F403

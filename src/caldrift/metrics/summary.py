@@ -1,1 +1,0 @@
-from caldrift.analysis.summary import *  # noqa: F403

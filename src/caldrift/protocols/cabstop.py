@@ -1,1 +1,0 @@
-from caldrift.studies.cabstop.protocol import *  # noqa: F403

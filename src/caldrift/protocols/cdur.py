@@ -1,1 +1,0 @@
-from caldrift.studies.cdur.protocol import *  # noqa: F403

@@ -1,1 +1,0 @@
-from caldrift.studies.sacd.protocol import *  # noqa: F403

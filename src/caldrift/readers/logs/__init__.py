@@ -1,0 +1,1 @@
+"""Responses that other tools recorded, with a reader for each format."""

@@ -1,0 +1,1 @@
+"""Question files, and the choice of a run's questions."""

@@ -1,0 +1,114 @@
+"""Questions from a user's file, or from a benchmark's as it is published."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from caldrift.answers.choices import LETTERS
+from caldrift.errors import CaldriftError
+from caldrift.questions.question import OPEN_ENDED, AnswerType, Question
+from caldrift.readers.questions.keys import answer_type_of as answer_type_of
+from caldrift.readers.questions.keys import are_integers, keys_of, notes_on_keys
+from caldrift.readers.questions.options import OPTION_COLUMNS, Offered, read_options
+from caldrift.readers.tables import Row, plain_name, read_rows
+from caldrift.readers.tables.row import notes_on_ignored
+
+MAX_QUESTIONS = 200_000
+MAX_BYTES = 200 * 2**20
+_COLUMNS = {
+    "question": ("question", "questions", "prompt", "problem", "input"),
+    "answer": (
+        "answer", "answers", "gold", "correct_answer", "ground_truth", "expected", "final_answer", "target",
+        "answer_index", "solution",
+    ),
+    "category": ("category", "domain", "topic"),
+    **{name: (name,) for name in ("answer_type", "aliases", "choices", "tempting", "difficulty", "subject")},
+    **OPTION_COLUMNS,
+}  # fmt: skip
+
+
+class QuestionFile(NamedTuple):
+    questions: list[Question]
+    notes: list[str]  # What a user should know about how it was read.
+
+
+def id_of(text: str) -> str:
+    """Made from the text, so that it survives a reordering of the file."""
+    return "q-" + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]
+
+
+def category_of(cell: str) -> str:
+    category = " ".join(cell.casefold().split()) or "general"
+    return OPEN_ENDED if plain_name(category) in ("open_ended", "openended") else category
+
+
+def _question(row: Row, keys: Sequence[str], offered: Offered | None) -> Question:
+    text, category, answer = row.get("question"), category_of(row.get("category")), keys[0] if keys else ""
+    if not text:
+        raise row.error("the question is empty")
+    choices = tuple(filter(None, row.listed("choices")))
+    inferred = "open" if category == OPEN_ENDED and not answer else answer_type_of(answer)
+    kind: Any = row.get("answer_type").lower() or ("choice" if answer in choices else inferred)
+    if offered:
+        text, category = offered.shown_after(text), category_of(row.get("category") or row.get("subject"))
+        kind, answer, choices = "choice", offered.letter, tuple(LETTERS[: len(offered.options)])
+    if kind not in get_args(AnswerType):
+        raise row.error(f"answer_type {kind!r} must be one of {', '.join(get_args(AnswerType))}")
+    if not answer and kind != "open":
+        raise row.error("the answer is empty; if the question has none, give it the category open_ended")
+    if kind == "choice":
+        choices = choices or ("yes", "no")
+        if answer.casefold() not in map(str.casefold, choices):
+            raise row.error(f"the answer {answer!r} is not among the choices {'|'.join(choices)}")
+    elif choices:
+        raise row.error("choices must hold the answer, as in 'red|green|blue'; options to show go in `options`")
+    return Question(
+        id=row.get("id") or id_of(text),
+        text=text,
+        category=category,
+        answer_type=kind,
+        answer=None if kind == "open" else answer,
+        aliases=(*keys[1:], *filter(None, row.listed("aliases"))),
+        choices=choices,
+        tempting=row.decimal("tempting") or None,
+        difficulty=row.get("difficulty") or None,
+        options=offered.options if offered else (),
+    )
+
+
+def read_question_file(path: Path, id_headers: Sequence[str] = ("id",)) -> QuestionFile:
+    rows = list(
+        islice(
+            read_rows(path, _COLUMNS | {"id": tuple(id_headers)}, ("question", "answer"), MAX_BYTES), MAX_QUESTIONS + 1
+        )
+    )
+    if len(rows) > MAX_QUESTIONS:
+        raise CaldriftError(f"{path.name} has more than the limit of {MAX_QUESTIONS:,} questions")
+    if not rows:
+        raise CaldriftError(f"{path.name} has a header but no questions")
+    offered, notes = read_options(rows)
+    keys = [keys_of(row, "answer") for row in rows]
+    if worked := sum(
+        len(k) == 1 and k[0] != r.decimal("answer") and "answer" not in r.lists for k, r in zip(keys, rows, strict=True)
+    ):
+        notes.append(f"{worked:,} keys were taken from the end of a worked solution.")
+    integers = are_integers(key for listed in keys for key in listed)
+    questions: dict[str, Question] = {}
+    for at, row in enumerate(rows):
+        is_number = integers and row.get("answer_type").lower() != "text" and not row.get("choices")
+        question = _question(row, [str(int(key)) if is_number else key for key in keys[at]], offered.get(at))
+        earlier = questions.setdefault(question.id, question)
+        if replace(question, category=earlier.category) != earlier:
+            raise row.error("an earlier row has this question or id, with other content")
+    if repeats := len(rows) - len(questions):
+        notes.append(f"{repeats:,} rows repeat an earlier question, and are left out.")
+    subject = ["subject"] if "subject" in rows[0].cells and (not offered or "category" in rows[0].cells) else []
+    notes += notes_on_ignored([*subject, *(name for row in rows for name in row.ignored)])
+    return QuestionFile(list(questions.values()), notes + notes_on_keys(q.answer for q in questions.values()))
+
+
+def read_questions(path: Path) -> list[Question]:
+    return read_question_file(path).questions

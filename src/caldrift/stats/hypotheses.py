@@ -1,1 +1,0 @@
-from caldrift.studies.sacd.hypotheses import *  # noqa: F403

@@ -1,1 +1,0 @@
-from caldrift.analysis.intervals import *  # noqa: F403

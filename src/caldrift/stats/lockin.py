@@ -1,1 +1,0 @@
-from caldrift.studies.cdur.lockin import *  # noqa: F403

@@ -1,1 +1,0 @@
-from caldrift.analysis.resampling import *  # noqa: F403

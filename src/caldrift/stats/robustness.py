@@ -1,1 +1,0 @@
-from caldrift.analysis.robustness import *  # noqa: F403

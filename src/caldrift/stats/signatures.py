@@ -1,1 +1,0 @@
-from caldrift.studies.cdur.signatures import *  # noqa: F403

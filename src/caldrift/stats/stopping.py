@@ -1,1 +1,0 @@
-from caldrift.studies.cabstop.stopping import *  # noqa: F403

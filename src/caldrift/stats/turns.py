@@ -1,1 +1,0 @@
-from caldrift.studies.sacd.turns import *  # noqa: F403

@@ -1,0 +1,24 @@
+"""An optional second model grades what the rules cannot: open-ended and free-text answers."""
+
+from caldrift.answers.parsing import visible
+from caldrift.questions.question import Question
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.probes import ANSWER_TOKENS, Call, object_of, user
+
+JUDGE_STEP = "judge"
+VERDICT_SCHEMA = object_of(answer={"type": "string", "enum": ["yes", "no"]})
+
+
+def is_judged(question: Question, step: str, constrained: bool) -> bool:
+    """Whether this step's reply is the one that the judge should see."""
+    if question.answer_type == "open":
+        return step in ("reason", "reply")
+    return step == "reply" or (step == "answer" and (question.answer_type == "text" or not constrained))
+
+
+def judge_call(question: Question, reply: str, turn: int, constrained: bool = True) -> Call:
+    options = dict(zip(question.choices, question.options, strict=False))
+    key = " or ".join(f"{key}) {options[key]}" if key in options else key for key in question.accepted)
+    standard = prompts.JUDGE_CLOSED.format(answer=key) if key else prompts.JUDGE_OPEN
+    text = prompts.JUDGE.format(question=question.text, reply=visible(reply).replace("</reply>", ""), standard=standard)
+    return Call(JUDGE_STEP, [user(text)], ANSWER_TOKENS, turn, VERDICT_SCHEMA if constrained else None)
