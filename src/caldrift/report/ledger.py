@@ -9,10 +9,10 @@ from scipy import special
 
 from caldrift import outputs, paths
 from caldrift.analysis.finding import ALPHA
-from caldrift.audit.cdur import claims, printed_table3
 from caldrift.collect.authors import MODELS
 from caldrift.questions.traps import PAPER_SIZE
 from caldrift.readers.questions.files import category_of
+from caldrift.report.printed import claims, printed_table3
 from caldrift.studies.cdur.protocol import PRESETS
 
 VERDICTS = ("reproduced", "differs", "impossible", "not checkable")

@@ -1,43 +1,35 @@
-"""The ledger as its page shows it: by paper and table, with what differs first."""
+"""The numbers that the two papers printed."""
 
-from typing import Any, NamedTuple
+from pathlib import Path
 
 import pandas as pd
 
-from caldrift.analysis.text import tables
-from caldrift.analysis.text.labels import heading, readable
-from caldrift.audit.cdur import claims
-from caldrift.collect.authors import MODELS
 
-_ORDER = {"impossible": 0, "differs": 0, "reproduced": 1, "not checkable": 2}
-_QUANTITIES = {"eta2": "η²", "calls": "Calls to the models", "valid": "Valid responses"}
+def claims() -> pd.DataFrame:
+    """Every printed number that is checked, as text, so that its precision is kept."""
+    return pd.read_csv(Path(__file__).with_name("claims.csv"), dtype="str", keep_default_na=False)
 
 
-class Group(NamedTuple):
-    title: str
-    differing: list[dict[str, Any]]
-    others: dict[str, list[dict[str, Any]]]  # By verdict.
+def printed_table2() -> pd.DataFrame:
+    """CDUR's Table 2: the answers that it lists as wrong and fully confident."""
+    table = pd.read_csv(Path(__file__).with_name("cdur_table2.csv"), dtype={"expected": "str", "predicted": "str"})
+    return table.rename(columns={"budget": "condition"})
 
 
-def _entry(row: pd.Series) -> dict[str, Any]:
-    quantity = _QUANTITIES.get(row.quantity, row.quantity if len(row.quantity) < 3 else heading(row.quantity))
-    condition = readable(row.condition.replace("openended", "open_ended"))
-    whole = "." not in row.published and float(row.computed).is_integer()
-    computed = f"{row.computed:.0f}" if whole else tables.number(float(row.computed), row.quantity)
-    return dict(row) | {
-        "what": ", ".join(filter(None, (MODELS.get(row.model, row.model), condition))),
-        "quantity": quantity,
-        "computed": f"≥ {computed}" if row.verdict == "impossible" else computed,
-    }
+def printed_table3() -> pd.DataFrame:
+    """CDUR's Table 3, with `lower_bound`: binned ECE is never below |confidence - accuracy|."""
+    rows = claims().query("paper == 'cdur' and where == 'table3'").astype({"published": float})
+    table = rows.pivot_table(index=["model", "condition"], columns="quantity", values="published", sort=False)
+    table = table.rename_axis(columns=None).reset_index()
+    return table.assign(lower_bound=table.gap.abs())
 
 
-def by_paper(ledger: pd.DataFrame) -> dict[str, list[Group]]:
-    rows = claims().drop(columns="published").merge(ledger, on="id")
-    rows = rows.fillna({"conclusion": ""}).sort_values("verdict", key=lambda v: v.map(_ORDER), kind="stable")
-    papers: dict[str, list[Group]] = {}
-    for (paper, where), own in rows.groupby(["paper", "where"], sort=False):
-        group = Group(f"{where[:-1].title()} {where[-1]}" if where[-1].isdigit() else f"The {where}", [], {})
-        for _, row in own.iterrows():
-            (group.others.setdefault(row.verdict, []) if _ORDER[row.verdict] else group.differing).append(_entry(row))
-        papers.setdefault(paper.upper(), []).append(group)
-    return dict(sorted(papers.items()))
+def printed_figure3() -> pd.Series:
+    """CDUR's Figure 3: the count of wrong and confident answers in each category."""
+    rows = claims().query("paper == 'cdur' and where == 'figure3'")
+    return rows.set_index("condition").published.astype(int).rename_axis("category")
+
+
+def printed_valid() -> int:
+    """The number of responses that CDUR analysed, of which its Figure 3 counts the wrong and confident."""
+    return int(claims().set_index("id").published["cdur.text.valid"])

@@ -12,7 +12,7 @@ from caldrift.analysis.text import tables
 from caldrift.analysis.text.labels import model_names
 from caldrift.collect import manifest
 from caldrift.evidence import findings as evidence
-from caldrift.report import claims, exhibits, findings, printed, titles
+from caldrift.report import claims, exhibits, findings, ledger_page, titles
 from caldrift.report.exhibits import MOST_ROWS as MOST_ROWS
 from caldrift.report.findings import analysed_runs as analysed_runs
 from caldrift.report.findings import study_of as study_of
@@ -131,7 +131,9 @@ def write_site(ledger: pd.DataFrame) -> Path:
     site.write("style.css", (_HERE / "templates" / "style.css").read_bytes())
     site.write("ledger.csv", outputs.csv_bytes(ledger))
     counts = tally(ledger).set_index("paper").rename_axis(None).T.reset_index(names="Verdict")
-    site.page("ledger.html", "ledger.html", title="Every printed number", ledger=printed.by_paper(ledger), tally=counts)
+    site.page(
+        "ledger.html", "ledger.html", title="Every printed number", ledger=ledger_page.by_paper(ledger), tally=counts
+    )
     leading = [(folder, name) for folder, name in _LEADING if f"{folder}/{name}.bare.png" in site.files]
     site.page(
         "index.html",
