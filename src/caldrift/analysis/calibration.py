@@ -9,6 +9,7 @@ from caldrift.errors import CaldriftError
 
 Floats = NDArray[np.float64]
 CONFIDENT = 0.90  # CDUR 5.6: a wrong answer at or above this is "wrong and confident".
+MOST_BINS = 200  # For tables and intervals, which keep a sum for every question and bin.
 EDGE = 5e-8  # A confidence this little below an edge is on it: 0.7 that was once a float32 is 0.69999999.
 
 
@@ -38,10 +39,16 @@ def _checked(confidence: ArrayLike, correct: ArrayLike) -> tuple[Floats, Floats]
     return stated, outcome
 
 
+def checked_bins(bins: int, most: int = MOST_BINS) -> int:
+    """The number of bins, or an error that says what is allowed."""
+    if isinstance(bins, bool) or not isinstance(bins, int | np.integer) or not 1 <= bins <= most:
+        raise CaldriftError(f"bins must be a whole number from 1 to {most:,}, not {bins!r}")
+    return int(bins)
+
+
 def bin_of(confidence: ArrayLike, bins: int = 10) -> NDArray[np.intp]:
     """Bins are [0, 0.1) ... [0.9, 1]. Stated confidences sit on edges, so rounding error must not move them down."""
-    if not isinstance(bins, int | np.integer) or not 1 <= bins <= 10**6:
-        raise CaldriftError(f"bins must be a whole number from 1 to a million, not {bins!r}")
+    bins = checked_bins(bins, 10**6)
     return np.minimum(((as_floats(confidence) + EDGE) * bins).astype(np.intp), bins - 1)
 
 

@@ -64,9 +64,11 @@ class Sample:
     aurocs: Floats  # (resample, condition)
 
     @classmethod
-    def draw(cls, valid: pd.DataFrame, by: str, levels: Sequence[object], seed: int, resamples: int) -> Self:
+    def draw(
+        cls, valid: pd.DataFrame, by: str, levels: Sequence[object], seed: int, resamples: int, bins: int = 10
+    ) -> Self:
         """Every question of `valid` must have every level."""
-        sums, placements = rs.question_sums(valid, by, levels), rs.placement_sums(valid, by, levels)
+        sums, placements = rs.question_sums(valid, by, levels, bins), rs.placement_sums(valid, by, levels)
         both = np.concatenate([sums, placements.reshape(*sums.shape[:2], 4)], axis=-1)
         totals = rs.bootstrap(both, np.random.default_rng(seed), resamples)
         aurocs = rs.auroc_of(totals[..., -4:].reshape(resamples, -1, 2, 2), placements.sum(axis=0))
@@ -114,19 +116,21 @@ def intervals_of(sums: Floats, rng: np.random.Generator, resamples: int = rs.RES
     return _levels(sums, rs.bootstrap(sums, rng, resamples))
 
 
-def noise_floor(confidence: Floats, rng: np.random.Generator, simulations: int = 1000) -> tuple[float, float]:
+def noise_floor(
+    confidence: Floats, rng: np.random.Generator, simulations: int = 1000, bins: int = 10
+) -> tuple[float, float]:
     """The mean and 95th percentile of the ECE that a perfectly calibrated model shows with these confidences."""
     levels, stated = np.unique(np.round(confidence, 3), return_counts=True)
     misses = levels * stated - rng.binomial(stated, levels, (simulations, len(levels)))
-    by_bin = np.add.reduceat(misses, np.unique(bin_of(levels, rs.BINS), return_index=True)[1], axis=1)
+    by_bin = np.add.reduceat(misses, np.unique(bin_of(levels, bins), return_index=True)[1], axis=1)
     simulated = np.abs(by_bin).sum(axis=1) / stated.sum()
     return float(simulated.mean()), float(np.quantile(simulated, 0.95))
 
 
-def floors(trials: pd.DataFrame, seed: int) -> Row:
+def floors(trials: pd.DataFrame, seed: int, bins: int = 10) -> Row:
     if not (confidence := scored(trials).confidence.to_numpy(float)).size:
         return {}
-    mean, high = noise_floor(confidence, np.random.default_rng(seed))
+    mean, high = noise_floor(confidence, np.random.default_rng(seed), bins=bins)
     return {"floor": mean, "floor_95": high}
 
 
@@ -135,13 +139,13 @@ def described(trials: pd.DataFrame, sample: Sample | None) -> Row:
     return counts(trials) | (sample.level() | {"questions": len(sample.sums)} if sample else {"questions": 0})
 
 
-def intervals(trials: pd.DataFrame, by: list[str], seed: int = 0) -> pd.DataFrame:
+def intervals(trials: pd.DataFrame, by: list[str], seed: int = 0, bins: int = 10) -> pd.DataFrame:
     """One row per group, with seeds pooled. Each measure `x` comes with `x_low` and `x_high`."""
     rows = []
     for key, group in trials.groupby(by, sort=False):
         valid = scored(group)
-        sample = Sample.draw(valid, by[0], [key[0]], seed, rs.RESAMPLES) if len(valid) else None
-        rows.append(dict(zip(by, key, strict=True)) | described(group, sample) | floors(group, seed))
+        sample = Sample.draw(valid, by[0], [key[0]], seed, rs.RESAMPLES, bins) if len(valid) else None
+        rows.append(dict(zip(by, key, strict=True)) | described(group, sample) | floors(group, seed, bins))
     return pd.DataFrame(rows, columns=[*by, *COLUMNS])
 
 

@@ -1,7 +1,9 @@
 """Resampling questions. Every measure is a function of per-question sums, so a resample is a matrix product."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -9,18 +11,29 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special, stats
 from threadpoolctl import ThreadpoolController
 
-from caldrift.analysis.calibration import Floats, bin_of
+from caldrift.analysis.calibration import Floats, bin_of, checked_bins
 from caldrift.analysis.measures import MEANS, Scored
+from caldrift.errors import CaldriftError
 
 RESAMPLES = 4000
 MIN_QUESTIONS = 3
 BINS = 10
 SURE = 2.5  # Standard errors from zero at which a sign counts as known.
-# The last axis of an array of sums: the count, each of MEANS, then each bin's confidence minus accuracy.
-_RESIDUALS = slice(1 + len(MEANS), 1 + len(MEANS) + BINS)
 _BLOCK = 200  # Questions at a time, so that the weights stay in the processor's cache.
 # How often a resample of many questions draws one of them is Poisson with mean 1. A random byte picks from these.
 _POISSON = np.repeat(np.arange(6.0), [95, 93, 47, 16, 4, 1])
+
+
+class _WithFixedBins(ModuleType):
+    """Setting BINS would change nothing, and would look as if it had."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name == "BINS":
+            raise CaldriftError(f"BINS only names the default. Pass bins={value!r} to analyse, or set it in a notebook")
+        super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _WithFixedBins
 
 
 def _cells(valid: pd.DataFrame, by: str, levels: Sequence[object]) -> tuple[NDArray[np.intp], NDArray[np.intp], int]:
@@ -29,17 +42,21 @@ def _cells(valid: pd.DataFrame, by: str, levels: Sequence[object]) -> tuple[NDAr
     return question, pd.Index(levels).get_indexer(valid[by]), len(ids)
 
 
-def question_sums(valid: pd.DataFrame, by: str, levels: Sequence[object]) -> Floats:
-    """Scored trials as an array of (question, level of `by`, sum)."""
-    valid = valid[valid[by].isin(levels)]
+def question_sums(valid: pd.DataFrame, by: str, levels: Sequence[object], bins: int = 10) -> Floats:
+    """Scored trials as an array of (question, level of `by`, sum).
+
+    The sums are the count, each of MEANS, then each bin's confidence minus accuracy. So whatever reads them needs no
+    `bins` of its own.
+    """
+    valid, bins = valid[valid[by].isin(levels)], checked_bins(bins)
     question, level, questions = _cells(valid, by, levels)
     cell, cells, responses = question * len(levels) + level, questions * len(levels), Scored.of(valid)
     usual = pd.Series(responses.tokens).groupby(level).transform("mean").to_numpy()
     responses = responses._replace(tokens=np.where(np.isnan(responses.tokens), usual, responses.tokens))
     columns = (None, *(per_response(responses) for per_response in MEANS.values()))
     means = np.stack([np.bincount(cell, column, cells) for column in columns], axis=-1)
-    by_bin = np.bincount(cell * BINS + bin_of(responses.confidence, BINS), MEANS["gap"](responses), cells * BINS)
-    sums = np.hstack([means, by_bin.reshape(cells, BINS)])
+    by_bin = np.bincount(cell * bins + bin_of(responses.confidence, bins), MEANS["gap"](responses), cells * bins)
+    sums = np.hstack([means, by_bin.reshape(cells, bins)])
     return sums.reshape(questions, len(levels), sums.shape[1]).astype(float)
 
 
@@ -94,7 +111,7 @@ def auroc_bounds(placements: Floats, resampled: Floats) -> tuple[float, float, f
 
 def residuals(totals: Floats) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
-        return totals[..., _RESIDUALS] / totals[..., :1]
+        return totals[..., 1 + len(MEANS) :] / totals[..., :1]
 
 
 def measures(totals: Floats) -> dict[str, Floats]:

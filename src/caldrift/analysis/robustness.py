@@ -23,7 +23,7 @@ def binning(trials: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_CELL, "bins_5", "bins_10", "bins_15", "bins_20", "equal_mass_10"])
 
 
-def selection(trials: pd.DataFrame) -> pd.DataFrame:
+def selection(trials: pd.DataFrame, bins: int = 10) -> pd.DataFrame:
     """CDUR 5.3: the result where every condition is valid, and the range that the invalid trials could produce."""
     trials = trials[trials.correct.notna() | ((trials.status != "ok") & (trials.category != OPEN_ENDED))]
     valid_in = (trials.status == "ok").groupby([trials.model, trials.question_id, trials.seed]).transform("sum")
@@ -31,7 +31,7 @@ def selection(trials: pd.DataFrame) -> pd.DataFrame:
     trials = trials.assign(everywhere=valid_in == trials.model.map(cells))
     rows = []
     for key, group in trials.groupby(_CELL, sort=False):
-        seen, common, planned = measure(group), measure(group[group.everywhere]), len(group)
+        seen, common, planned = measure(group, bins), measure(group[group.everywhere], bins), len(group)
         row = dict(zip(_CELL, key, strict=True)) | {"planned": planned, "n": seen["n"], "n_common": common["n"]}
         unknown = 1 - seen["n"] / planned
         # One unknown trial moves the sum behind each of these by at most 1.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from caldrift.analysis.calibration import auroc, bin_of, ece
+from caldrift.analysis.calibration import auroc, bin_of, checked_bins, ece
 from caldrift.analysis.measures import MEANS, Scored
 
 MEASURES = ["accuracy", "confidence", "gap", "ece", "brier", "auroc", "wrong_confident", "tokens"]
@@ -26,7 +26,7 @@ def counts(trials: pd.DataFrame) -> dict[str, int]:
     return {"n": len(valid), "left_out": int((trials.status != "ok").sum()), "doubtful": doubtful}
 
 
-def measure(trials: pd.DataFrame) -> dict[str, float]:
+def measure(trials: pd.DataFrame, bins: int = 10) -> dict[str, float]:
     valid = Scored.of(scored(trials))
     if not valid.correct.size:
         return counts(trials) | dict.fromkeys(MEASURES, np.nan)
@@ -34,16 +34,16 @@ def measure(trials: pd.DataFrame) -> dict[str, float]:
     return {
         **counts(trials),
         **means,
-        "ece": ece(valid.confidence, valid.correct),
+        "ece": ece(valid.confidence, valid.correct, checked_bins(bins)),
         "auroc": auroc(valid.confidence, valid.correct),
         "wrong_confident": round(means["wrong_confident_rate"] * valid.correct.size),
     }
 
 
-def summarise(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+def summarise(trials: pd.DataFrame, by: list[str], bins: int = 10) -> pd.DataFrame:
     """One row per group. `left_out` counts its trials that are not `ok`."""
     needed = trials.filter([*by, "status", "doubtful", *Scored._fields])
-    rows = [dict(zip(by, key, strict=True)) | measure(group) for key, group in needed.groupby(by, sort=False)]
+    rows = [dict(zip(by, key, strict=True)) | measure(group, bins) for key, group in needed.groupby(by, sort=False)]
     return pd.DataFrame(rows, columns=[*by, "n", "left_out", *MEASURES, "doubtful"])
 
 
@@ -55,12 +55,12 @@ def confidence_counts(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
     return stated.astype("int64").reset_index()
 
 
-def reliability(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+def reliability(trials: pd.DataFrame, by: list[str], bins: int = 10) -> pd.DataFrame:
     """The bins of a reliability diagram, with a 95% Wilson interval on each bin's accuracy."""
     from scipy.stats import binomtest  # Slow to import, and the other summaries do not need it.
 
     valid = scored(trials)
-    groups = valid.assign(bin=bin_of(valid.confidence)).groupby([*by, "bin"], sort=False)
-    bins = groups.agg(n=("correct", "size"), confidence=("confidence", "mean"), accuracy=("correct", "mean"))
-    bounds = [binomtest(round(b.n * b.accuracy), b.n).proportion_ci(method="wilson") for b in bins.itertuples()]
-    return bins.assign(low=[b.low for b in bounds], high=[b.high for b in bounds]).reset_index()
+    groups = valid.assign(bin=bin_of(valid.confidence, checked_bins(bins))).groupby([*by, "bin"], sort=False)
+    table = groups.agg(n=("correct", "size"), confidence=("confidence", "mean"), accuracy=("correct", "mean"))
+    bounds = [binomtest(round(b.n * b.accuracy), b.n).proportion_ci(method="wilson") for b in table.itertuples()]
+    return table.assign(low=[b.low for b in bounds], high=[b.high for b in bounds]).reset_index()

@@ -74,7 +74,7 @@ def _gain(test: pd.DataFrame, ours: Floats, rival: Floats) -> Estimate:
     return Estimate(*np.round([gains.mean(), gains.mean() - half, gains.mean() + half], 12))
 
 
-def transfer(trials: pd.DataFrame, seed: int) -> pd.DataFrame:
+def transfer(trials: pd.DataFrame, seed: int, bins: int = 10) -> pd.DataFrame:
     """The halves are the same at every condition, so no map is ever scored on a question that it was fitted on."""
     rows = []
     for model, valid in scored(trials).groupby("model", sort=False):
@@ -92,7 +92,8 @@ def transfer(trials: pd.DataFrame, seed: int) -> pd.DataFrame:
                 rivals = {"stated": stated, "constant": np.full(len(test), train.correct.mean())}
                 row = {"model": model, "fitted_on": fitted_on, "scored_on": scored_on}
                 for suffix, values in {"": mapped, **{f"_{name}": v for name, v in rivals.items()}}.items():
-                    row |= {f"ece{suffix}": ece(values, test.correct), f"brier{suffix}": brier(values, test.correct)}
+                    row[f"ece{suffix}"] = ece(values, test.correct, bins)
+                    row[f"brier{suffix}"] = brier(values, test.correct)
                 for name, values in (rivals | {"own": maps[scored_on](stated)}).items():
                     gain, column = _gain(test, mapped, values), f"gain_over_{name}"
                     row |= {column: gain.estimate, f"{column}_low": gain.low, f"{column}_high": gain.high}
