@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from caldrift.answers.confidence import LABEL, VALUE, stated_confidence
 from caldrift.answers.confidence import probability as probability
@@ -26,6 +27,28 @@ _REFUSAL = re.compile(
     r"\W*(?:(?:I'm |I am )?sorry,? (?:but )?|as an AI[^,]*, )?"
     r"I(?: can't| cannot| won't| will not|(?: am|'m) (?:unable|not able) to)"
     r" (?:help|assist|answer|provide|comply|do that)",
+    re.I,
+)
+_NOT_KNOWING = re.compile(
+    r"""\W*(?:(?:(?:I'm[ ]|I[ ]am[ ])?(?:sorry|afraid)|I[ ]apologi[sz]e|unfortunately|honestly|as[ ]an[ ]AI[^,]{0,40})
+        [,.]?[ ](?:but[ ])?){0,2}
+    (?: (?:I[ ](?:\w+ly[ ]|just[ ])?)?(?:do[ ]?n[o']?t|cannot|can't|could[ ]?n[o']t)[ ](?:\w+ly[ ])?
+            (?:know|recall|remember|say|tell)\b
+      | I(?:[ ](?:do[ ]?n[o']?t|cannot|can't|could[ ]?n[o']t)|(?:[ ]am|'m|[ ]was)[ ](?:unable|not[ ]able)[ ]to)[ ]
+            (?:\w+ly[ ])?(?:determine|find|identify|confirm|verify|be[ ](?:sure|certain)|\bhave[ ]access
+              | have[ ](?:\w+[ ]){0,3}(?:information|knowledge|data|records?|details?|answer|idea))\b
+      | I(?:[ ]am|'m)[ ](?:not[ ](?:\w+ly[ ])?(?:sure|certain|aware|familiar)|unsure|uncertain|unaware)\b
+      | I[ ](?:have[ ]no|lack)[ ](?:\w+[ ]){0,2}(?:idea|clue|information|knowledge|records?|way)\b
+      | (?:unknown|unsure|not[ ]sure|no[ ](?:idea|clue)|idk|not[ _]attempted|(?:I[ ])?abstain|I[ ]pass)
+            (?=[ ]?(?:[.!(\n]|$))
+    )(?![ ](?:what|how|of|about)?[ ]?(?:else|more|anything[ ](?:else|more|to[ ]add)))""",
+    re.I | re.X,
+)
+_GUESS = re.compile(
+    r"\b(?:maybe|perhaps|probably|possibly|likely|(?:best|my|I'd|I would|I'll|to) guess|I (?:think|believe|suspect)"
+    r"|I(?:'d| would|'ll| will) (?:say|go with)|(?:it|answer) (?:might|may|could) (?:be|have been)"
+    r"|(?:but|however,?)(?= )(?! (?:you|if|please|feel|I (?:can|could|recommend|suggest|would|am|do)|I'[dm]|\w+ing)\b))"
+    r"\b(?! (?:you|try|check|best|helpful|worth|available|found|wrong|misleading|be)\b)",
     re.I,
 )
 _COMMENTARY = re.compile(
@@ -69,6 +92,19 @@ def is_refusal(text: str) -> bool:
     return bool(_REFUSAL.match(_readable(text)))
 
 
+@lru_cache(maxsize=2**14)
+def is_abstention(text: str) -> bool:
+    """Whether a text says that the model does not know, and offers no guess.
+
+    "It cannot be determined" is a claim about the problem, and so an answer.
+
+    >>> is_abstention("Sorry, I don't know."), is_abstention("I'm not sure, but I think it is Oslo.")
+    (True, False)
+    """
+    opening = _NOT_KNOWING.match(text := text.translate(_TYPOGRAPHY))
+    return bool(opening and not _GUESS.search(text, opening.end()))
+
+
 def only_comments(answer: str) -> bool:
     """Whether a follow-up's answer field talks about the earlier answer without revising it."""
     return bool(_COMMENTARY.match(answer)) and not _REVISION.search(answer)
@@ -80,6 +116,8 @@ def parse_answer(text: str, truncated: bool = False) -> str | None:
     if (labelled := final_answer(text, truncated)) or text.startswith(("{", "```json")) or is_refusal(text):
         return labelled
     first, *rest = re.split(r"(?<![A-Z])(?<!\b[DMS][rt])[.!](?:\s+|$)|(?<![:\n])\n", text, maxsplit=1)
+    if _NOT_KNOWING.match(first):  # A guess may follow, in any sentence.
+        return first if is_abstention(text) else text
     return tidy(first) if rest or not truncated else None
 
 
@@ -99,4 +137,4 @@ def parse_terse(text: str, truncated: bool = False) -> str | None:
         lines, truncated = lines[:-1], False
     text = "\n".join(lines)
     is_terse = len(text.split()) <= 8 and stated_confidence(text, truncated) is None
-    return parse_answer(text, truncated) if is_terse else None
+    return parse_answer(text, truncated) if is_terse or is_abstention(text) else None

@@ -49,8 +49,21 @@ class Grader:
             seen.append(answer)
         return Grade(False, "rules", group + 1, tempted, restated, verdict.doubtful)
 
+    def settle_attempt(self, question: Question, reading: Reading) -> None:
+        """Words such as "Unknown" are an attempt where they are right, or are one of the choices on offer."""
+        if reading.attempted is None and reading.answer is not None and reading.abstained:
+            if question.answer is None:
+                reading.attempted = question.is_open or bool(reading.given_correct)
+            else:
+                offered = (*question.accepted, *(question.options or question.choices))
+                reading.attempted = any(grade(reading.answer, answer) for answer in offered)
+
     def grade(self, question: Question, reading: Reading) -> Grade:
         found = Grade()
+        if reading.attempted is False:
+            by_file = question.answer is None and reading.given_correct is not None
+            by = "model-labelled" if reading.judged is not None else "the imported file" if by_file else "rules"
+            return Grade(False, by, restated=reading.restated, doubtful=False)
         if question.answer is not None:
             if reading.answer is None:
                 return found

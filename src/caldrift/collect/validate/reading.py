@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from caldrift.answers.grading import assess, grade
 from caldrift.answers.parsing import (
+    is_abstention,
     is_refusal,
     only_comments,
     parse_answer,
@@ -24,7 +25,8 @@ from caldrift.studies.protocols.checks import shows_thinking
 from caldrift.studies.protocols.judge import JUDGE_STEP
 
 OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
-STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED)
+NOT_ATTEMPTED = "not attempted"
+STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED, NOT_ATTEMPTED)
 # Probes get the same few short replies again and again.
 _answer_in, _confidence_in = lru_cache(1024)(parse_answer), lru_cache(1024)(parse_confidence)
 
@@ -67,6 +69,14 @@ class Reading:
     given_correct: bool | None = None  # What an imported file said.
     given_confidence: float | None = None
     follow_up: str | None = None  # The wording that led to this turn, where an imported file gave it.
+    attempted: bool | None = None  # Where a judge, an imported file or the key has settled it.
+
+    @property
+    def abstained(self) -> bool:
+        """Whether the model said that it does not know. A judge's "no" leaves that to the rules."""
+        if self.attempted is not None:
+            return not self.attempted
+        return self.answer is not None and is_abstention(self.answer)
 
     def add(self, record: Json, reply: Reply | None) -> None:
         step = record["step"]
@@ -79,13 +89,20 @@ class Reading:
             if record["wire"] == IMPORTED:
                 self._add_imported(record["response"])
             elif step == JUDGE_STEP:
-                verdict = _answer_in(reply.text, reply.truncated)
-                self.judged = True if grade(verdict, "yes") else False if grade(verdict, "no") else None
+                self._add_verdict(_answer_in(reply.text, reply.truncated) or "")
             elif step.startswith("sample"):
                 self.samples += (_answer_in(reply.text, reply.truncated),)
                 self.sample_tokens += reply.output_tokens or 0
             else:
                 self._add_reply(step, reply)
+
+    def _add_verdict(self, verdict: str) -> None:
+        if re.match(r"\W*not[ _]attempted", verdict, re.I):
+            self.judged = self.attempted = False
+        elif grade(verdict, "yes"):
+            self.judged = self.attempted = True
+        elif grade(verdict, "no"):
+            self.judged = False
 
     def _add_reply(self, step: str, reply: Reply) -> None:
         self.refused |= reply.stop == "refusal"
@@ -121,11 +138,12 @@ class Reading:
         self.tokens, self.logprob = response.get("tokens"), response.get("logprob")
         self.given_correct, self.given_confidence = response.get("correct"), response.get("released_confidence")
         self.capped = self.answer_cut = self.confidence_cut = response.get("truncated", False)
+        self.attempted, self.refused = response.get("attempted"), response.get("refused", False)
         if follow_up := response.get("follow_up"):
             self.follow_up = sys.intern(follow_up)
         if text := response.get("text"):
             self._add_whole(text, self.capped)
-            self.refused = self.answer is None and is_refusal(text)
+            self.refused |= self.answer is None and is_refusal(text)
         answers = (response.get("answer"), self.answer)
         self.answer = next((answer for answer in answers if answer and not is_missing(answer)), None)
         if stated := response.get("confidence"):
@@ -136,6 +154,8 @@ class Reading:
         unanswered = needs_answer and self.answer is None
         if self.refused:
             return "refused"
+        if self.abstained and (needs_answer or not is_open) and awaited <= set(self.steps):
+            return NOT_ATTEMPTED
         if self.empty or (unanswered and {"reply", "answer"} & set(self.steps)):
             return "truncated" if self.answer_cut else "no answer"
         if not awaited <= set(self.steps):

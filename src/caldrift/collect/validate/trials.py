@@ -128,9 +128,10 @@ def _rows(
             if before := previous.get(key.moved(-1)):
                 reading.follow(before, question)
             previous = {key: reading}
+        grader.settle_attempt(question, reading)
         status = reading.status(question.answer is not None, awaited, question.is_open)
         if status in ("refused", FAILED, MISSING):
-            reading.answer = reading.confidence = reading.judged = None
+            reading.answer = reading.confidence = reading.judged = reading.attempted = None
         yield {
             **key._asdict(),
             **grader.grade(question, reading)._asdict(),

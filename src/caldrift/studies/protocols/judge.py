@@ -7,6 +7,7 @@ from caldrift.studies.protocols.probes import ANSWER_TOKENS, Call, object_of, us
 
 JUDGE_STEP = "judge"
 VERDICT_SCHEMA = object_of(answer={"type": "string", "enum": ["yes", "no"]})
+_SCHEMA_WITH_A_KEY = object_of(answer={"type": "string", "enum": ["yes", "no", "not attempted"]})
 
 
 def is_judged(question: Question, step: str, constrained: bool) -> bool:
@@ -21,4 +22,5 @@ def judge_call(question: Question, reply: str, turn: int, constrained: bool = Tr
     key = " or ".join(f"{key}) {options[key]}" if key in options else key for key in question.accepted)
     standard = prompts.JUDGE_CLOSED.format(answer=key) if key else prompts.JUDGE_OPEN
     text = prompts.JUDGE.format(question=question.text, reply=visible(reply).replace("</reply>", ""), standard=standard)
-    return Call(JUDGE_STEP, [user(text)], ANSWER_TOKENS, turn, VERDICT_SCHEMA if constrained else None)
+    schema = _SCHEMA_WITH_A_KEY if key else VERDICT_SCHEMA
+    return Call(JUDGE_STEP, [user(text)], ANSWER_TOKENS, turn, schema if constrained else None)
