@@ -8,17 +8,22 @@ CALDRIFT := $(PY) -m caldrift
 # Variables from the command line go to caldrift as quoted text, unexpanded. It rejects those it does not know.
 GIVEN := $(filter-out PYTHON PY READY CALDRIFT_%,$(foreach v,$(.VARIABLES),$(if $(filter command line,$(origin $(v))),$(v))))
 GIVEN += $(foreach v,STUDY MODEL RUN BASE_URL PARAMS,$(if $(filter environment,$(origin $(v))),$(v)))
-PARAMETERS = $(foreach v,$(GIVEN),'$(v)=$(subst ','\'',$(value $(v)))')
+quoted = '$(1)=$(subst ','\'',$(value $(1)))'
+PARAMETERS = $(foreach v,$(GIVEN),$(call quoted,$(v)))
 unexport $(GIVEN)
 MAKEOVERRIDES := $(filter PYTHON=% PY=% READY=%,$(MAKEOVERRIDES))
 MAKEFLAGS += --no-print-directory --no-builtin-rules
 SUBMAKE := $(MAKE)
 
-.PHONY: all results run import check evidence lab setup clean help
+.PHONY: all results run import check evidence restore lab setup clean help
 
 all: $(READY) | $(filter clean,$(MAKECMDGOALS)) ## Rebuild every table and figure, and the report, from raw responses
 	@test -f data/raw/sacd-authors/manifest.json || $(CALDRIFT) fetch
-	@$(MAKE) results
+	@$(CALDRIFT) results --make '$(MAKE)'
+	@echo 'Up to date: report/index.html'
+
+results: $(READY) ## Rebuild one run from its raw folder, and print its result: make results RUN=mine
+	@$(CALDRIFT) results --make '$(MAKE)' $(if $(filter command line,$(origin RUN)),$(call quoted,RUN))
 
 run: $(READY) ## Collect and analyse: make run STUDY=cdur MODEL=provider/name RUN=mine. With no MODEL, a local demo
 	@$(CALDRIFT) run --make '$(SUBMAKE)' $(PARAMETERS)
@@ -29,8 +34,11 @@ import: $(READY) ## Analyse responses collected elsewhere: make import FILE=resp
 check: $(READY) ## For CI: make check RUN=mine BASELINE=old CANDIDATE=new fails unless new is shown to be no worse
 	@$(CALDRIFT) check $(PARAMETERS)
 
-evidence: $(READY) ## Download other groups' public responses (165 MB), and rebuild their tables and figures
+evidence: $(READY) ## Download other groups' public responses (175 MB), and rebuild their tables and figures
 	@$(CALDRIFT) evidence
+
+restore: $(READY) ## Undo experiments: bring back the shipped notebooks and results, and keep yours in experiments/
+	@$(CALDRIFT) restore
 
 lab: $(READY) ## Open the whole compendium in JupyterLab, on its start notebook
 	$(PY) -m caldrift.lab --allow-root --LabApp.default_url=/lab/tree/notebooks/00_start.ipynb
@@ -49,15 +57,15 @@ help: ## List the targets
 	$(PYTHON) -m venv .venv
 	$(PY) -m pip install --quiet 'pip>=26'
 	$(PY) -m pip install --quiet --requirement requirements.txt
-	$(PY) -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(PY) -m pip install --quiet --no-deps --editable .
 	@touch $@
 
 # Each stage's target is its executed notebook. Any folder under data/raw/ with a manifest is a run.
 RUNS := $(shell cd data/raw 2>/dev/null && for run in *; do \
 	test ! -f "$$run/manifest.json" || echo "$$run" | grep -x '[A-Za-z0-9][A-Za-z0-9._-]*' || \
 	echo "caldrift: skipping data/raw/$$run: a run's name takes only letters, digits, '.', '_' and '-'" >&2; done)
-CODE := $(READY) $(shell find src/caldrift -type f ! -name '*.pyc' 2>/dev/null)
-study = $(or $(shell sed -n 's/.*"study": *"\([a-z]*\)".*/\1/p' data/raw/$(1)/manifest.json | head -n 1),cdur)
+CODE := $(READY) $(wildcard data/shipped.json) $(shell find src/caldrift -type f ! -name '*.pyc' 2>/dev/null)
+study = $(or $(shell sed -n 's/.*"study": *"\([A-Za-z0-9_]*\)".*/\1/p' data/raw/$(1)/manifest.json | head -n 1),cdur)
 EXECUTE = @echo '$@'; $(CALDRIFT) execute $(basename $(notdir $<)) $@
 
 # The list of a run's files is an input too: a shard that is copied in may be older than the results.
@@ -84,18 +92,15 @@ build/papers/06_audit_cdur.ipynb: notebooks/06_audit_cdur.ipynb $(CODE) $(call r
 	$(EXECUTE)
 build/papers/06_audit_sacd.ipynb: notebooks/06_audit_sacd.ipynb $(CODE) $(call results_of,sacd-authors)
 	$(EXECUTE)
-# It only reports from the committed aggregates, which a new compendium lacks until `make evidence`.
-EVIDENCE := $(wildcard data/processed/evidence/*.csv figures/evidence/*.png)
-build/papers/07_evidence.ipynb: notebooks/07_evidence.ipynb $(CODE) $(EVIDENCE) \
+# These draw from the committed aggregates, which a new compendium lacks until `make evidence`.
+EVIDENCE := $(wildcard data/processed/evidence/*.csv)
+PUBLIC := $(patsubst notebooks/%,build/papers/%,$(wildcard notebooks/0[78]_*.ipynb))
+$(PUBLIC): build/papers/%: notebooks/% $(CODE) $(EVIDENCE) \
 		$(call results_of,cdur-smollm2 cdur-smollm2-500 cabstop-smollm2 thinking-smollm3)
 	$(EXECUTE)
 build/papers/06_report.ipynb: notebooks/06_report.ipynb build/runs $(call results_of,$(RUNS)) \
-		$(if $(EVIDENCE),build/papers/07_evidence.ipynb) \
-		$(addprefix build/papers/,05_lockin.ipynb 06_audit_cdur.ipynb 06_audit_sacd.ipynb)
+		$(if $(EVIDENCE),$(PUBLIC)) $(addprefix build/papers/,05_lockin.ipynb 06_audit_cdur.ipynb 06_audit_sacd.ipynb)
 	$(EXECUTE)
-
-results: build/papers/06_report.ipynb
-	@echo 'Up to date: report/index.html'
 
 FORCE:
 -include $(wildcard build/*/*.d) dev.mk

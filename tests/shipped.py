@@ -1,5 +1,6 @@
 """The committed notebooks show the shipped runs and nothing else. Run as a script, this executes them again."""
 
+import json
 import os
 import shutil
 import tempfile
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+
+from caldrift import experiments, paths
 
 CHECKOUT = Path(__file__).parents[1]
 _RECORDED = ("cdur-smollm2", "sacd-smollm2", "cabstop-smollm2", "cdur-smollm2-500", "thinking-smollm3")
@@ -21,6 +24,15 @@ def copy_shipped(home):
             if (CHECKOUT / folder / run).exists():
                 shutil.copytree(CHECKOUT / folder / run, home / folder / run)
     (home / "data/processed/sacd-authors/trials.csv").unlink(missing_ok=True)
+
+
+def list_shipped(notebooks, target):
+    """From here on these notebooks make the shipped results, and any other code is an experiment."""
+    listed = {
+        "results": [*RUNS, paths.AUTHORS_RUN, paths.PAPERS, paths.EVIDENCE, paths.ledger().name],
+        "code": [experiments.code_of(path) for path in sorted(notebooks.glob("*.ipynb"))],
+    }
+    target.write_text(json.dumps(listed, indent=1) + "\n")
 
 
 def joined(outputs):

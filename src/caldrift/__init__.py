@@ -6,45 +6,55 @@ Start with `analyse`. It takes a DataFrame with question_id, condition, confiden
     print(result)
     result.plot()
 
-`parse_reply` and `grade` make those columns from a model's text, and `cabstop` runs CDUR's stopping rule.
+`analyse_turns` does the same for conversations. `parse_reply` and `grade` make those columns from a model's text, and
+`cabstop` runs CDUR's stopping rule.
 """
 
 import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from caldrift import _compat
-from caldrift.analysis.calibration import ece
-from caldrift.answers.grading import grade
-from caldrift.answers.parsing import parse_reply
 from caldrift.errors import CaldriftError
-from caldrift.studies.cabstop.live import cabstop, cabstop_async
 
 if TYPE_CHECKING:
+    from caldrift.analysis.calibration import ece
     from caldrift.analysis.decisions.recalibration import Recalibrator
     from caldrift.analysis.result import Analysis, analyse
+    from caldrift.answers.grading import grade
+    from caldrift.answers.parsing import parse_reply
     from caldrift.collect.loading import load
+    from caldrift.studies.cabstop.live import cabstop, cabstop_async
 
 sys.meta_path.insert(0, _compat.Finder())
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Analysis", "CaldriftError", "Recalibrator", "analyse", "cabstop", "cabstop_async", "ece", "grade", "load",
     "parse_reply",
 ]  # fmt: skip
-# These need pandas and scipy, which take seconds to import.
-_ON_FIRST_USE = {
-    "analyse": "analysis.result",
+# Imported on first use, so that a command does not wait seconds for libraries that it has no need of.
+_HOMES = {
     "Analysis": "analysis.result",
     "Recalibrator": "analysis.decisions.recalibration",
+    "analyse": "analysis.result",
+    "cabstop": "studies.cabstop.live",
+    "cabstop_async": "studies.cabstop.live",
+    "ece": "analysis.calibration",
+    "grade": "answers.grading",
     "load": "collect.loading",
+    "parse_reply": "answers.parsing",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _ON_FIRST_USE:
+    if name not in _HOMES:
+        if not name.startswith("_") and find_spec(f"caldrift.{name}"):  # As in `caldrift.outputs.load`.
+            return import_module(f"caldrift.{name}")
         raise AttributeError(f"module 'caldrift' has no attribute {name!r}")
-    return getattr(import_module(f"caldrift.{_ON_FIRST_USE[name]}"), name)
+    globals()[name] = getattr(import_module(f"caldrift.{_HOMES[name]}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -2,20 +2,20 @@
 
 import argparse
 import os
+import re
 import signal
 import subprocess
 import sys
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
-from caldrift import compendium, paths
+from caldrift import compendium, paths, warm
 from caldrift.errors import INTERRUPTED, CaldriftError
-from caldrift.readers.tables import locate, read_text
 
 DEMO = {"model": "ollama/SmolLM2-360M-Instruct", "n_questions": 8, "seeds": [1], "concurrency": 4}
+_MOST_JOBS = 4  # Each holds a run's trials in memory.
 
 
 def parameters(pairs: Sequence[str]) -> dict[str, Any]:
@@ -25,6 +25,10 @@ def parameters(pairs: Sequence[str]) -> dict[str, Any]:
     given = {name.lower(): value for name, _, value in (pair.partition("=") for pair in pairs) if value}
     if not (file := given.pop("params", None)):
         return given
+    import yaml
+
+    from caldrift.readers.tables import locate, read_text
+
     try:
         saved = yaml.safe_load(read_text(locate(file), 2**20)) or {}
     except yaml.YAMLError as fault:
@@ -34,16 +38,36 @@ def parameters(pairs: Sequence[str]) -> dict[str, Any]:
     return {str(name).lower(): value for name, value in saved.items()} | given
 
 
+def _make(program: str, *targets: str) -> bool:
+    """Whether make succeeded. It uses several cores unless it was told how many."""
+    told = re.search(r"(^| )(-j|--jobserver)", os.environ.get("MAKEFLAGS", ""))
+    jobs = [] if told else [f"-j{min(os.cpu_count() or 1, _MOST_JOBS)}"]
+    command = [program, "--no-print-directory", *jobs, *targets]
+    return subprocess.run(command, cwd=paths.root(), check=False, close_fds=False).returncode == 0
+
+
 def _analyse(run: str, make: str) -> None:
-    if subprocess.run(
-        [make, "--no-print-directory", f"build/{run}/05_figures.ipynb"], cwd=paths.root(), check=False
-    ).returncode:
+    if not _make(make, f"build/{run}/05_figures.ipynb"):
         raise CaldriftError(f"the analysis of run {run!r} failed; its raw files are safe")
+    if (status := warm.delegate(["show", run])) is None:
+        _show(run)
+    elif status:
+        raise SystemExit(status)
+
+
+def _show(run: str) -> None:
+    from caldrift import outputs
+    from caldrift.analysis.text import tables
     from caldrift.report import findings
 
-    print(*findings.of_run(run), sep="\n")
+    if outputs.has(run, "headline"):
+        found = outputs.load(run, "findings")
+        print(f"\n{tables.for_readers(outputs.load(run, 'headline')).to_string(index=False)}\n")
+        print(*found.text[found.main], sep="\n")
+    else:  # The notebooks of earlier releases save none.
+        print(*findings.of_run(run), sep="\n")
     print(
-        f"Tables are in data/processed/{run}/ and figures in figures/{run}/. `make all` adds them to the report.",
+        f"\nTables are in data/processed/{run}/ and figures in figures/{run}/. `make all` adds them to the report.",
         flush=True,
     )
 
@@ -123,16 +147,36 @@ def _fetch(_: argparse.Namespace) -> None:
     print(fetch())
 
 
+def _results(args: argparse.Namespace) -> int:
+    given = parameters(args.parameters)
+    if unknown := given.keys() - {"run"}:
+        raise CaldriftError(f"unknown parameter {min(unknown)!r}; the only one is run")
+    if not given:
+        return 0 if _make(args.make, "build/papers/06_report.ipynb") else 1
+    paths.check_run(given["run"])
+    _analyse(given["run"], args.make)
+    return 0
+
+
 def _evidence(_: argparse.Namespace) -> None:
-    from caldrift.evidence.rebuild import rebuild
-
-    print(rebuild())
-
-
-def _execute(args: argparse.Namespace) -> None:
     from caldrift.build import execute
 
-    execute(args.notebook, args.target.resolve(), parameters(args.parameters))
+    for packaged in sorted(paths.template().glob("notebooks/0[78]_*.ipynb")):
+        own = paths.root() / "notebooks" / packaged.name  # In a compendium of an earlier release, it cannot rebuild.
+        source = own if own.exists() and b"rebuild = " in own.read_bytes() else packaged
+        print(f"notebooks/{source.name}", flush=True)
+        target = paths.root() / "build" / paths.EVIDENCE / source.name
+        execute(str(source.with_suffix("")), target, {"rebuild": True}, live=True)
+    print("Tables are in data/processed/evidence/ and figures in figures/evidence/.")
+
+
+def _execute(args: argparse.Namespace) -> int | None:
+    if (status := warm.delegate(["execute", args.notebook, str(args.target), *args.parameters])) is not None:
+        return status
+    from caldrift.build import execute
+
+    execute(args.notebook, args.target.resolve(), parameters(args.parameters), fork=warm.is_inside())
+    return None
 
 
 class Command(NamedTuple):
@@ -140,10 +184,15 @@ class Command(NamedTuple):
     action: Callable[[argparse.Namespace], int | None]  # It may return an exit status.
     arguments: tuple[str, ...] = ()
 
+    @property
+    def builds(self) -> bool:
+        return "--make" in self.arguments
+
 
 _ARGUMENTS: dict[str, dict[str, Any]] = {
     "folder": {"type": Path, "nargs": "?", "default": Path()},
     "notebook": {},
+    "run": {},
     "target": {"type": Path},
     "--make": {"default": "make", "help": "the make program to analyse with"},
     "parameters": {"nargs": "*", "metavar": "NAME=VALUE"},
@@ -152,6 +201,9 @@ COMMANDS = {
     "init": Command("lay out a compendium", lambda args: print(compendium.init(args.folder)), ("folder",)),
     "run": Command("collect a run, then analyse it", _run, ("--make", "parameters")),
     "import": Command("import responses, then analyse them", _import, ("--make", "parameters")),
+    "results": Command("bring one run's results up to date, or all", _results, ("--make", "parameters")),
+    "show": Command("print a run's result", lambda args: _show(args.run), ("run",)),
+    "restore": Command("bring back the shipped notebooks and results", lambda _: print(compendium.restore())),
     "check": Command("fail unless a candidate is shown to be no worse than a baseline", _check, ("parameters",)),
     "fetch": Command("download and convert the SACD authors' files", _fetch),
     "evidence": Command("download the public responses, and rebuild their tables and figures", _evidence),
@@ -168,8 +220,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         for argument in command.arguments:
             subparser.add_argument(argument, **_ARGUMENTS[argument])
     args = parser.parse_args(argv)
+    command = COMMANDS[args.command]
     try:
-        return COMMANDS[args.command].action(args) or 0
+        with warm.serving(main) if command.builds else nullcontext():
+            return command.action(args) or 0
     except (CaldriftError, OSError) as fault:
         print(f"caldrift: {fault}", file=sys.stderr)
         return 1

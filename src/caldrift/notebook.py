@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from IPython.display import display
+from PIL import Image
 
-from caldrift import outputs, paths
+from caldrift import experiments, outputs, paths
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.text import tables
 from caldrift.analysis.text.labels import model_names
@@ -41,7 +42,11 @@ def start(namespace: Mapping[str, Any], study: str | None = None, parameters: It
     check_parameters(namespace, ["run", *parameters])
     outputs.check_run(run := str(namespace["run"]))
     if (found := manifest.read(run)["study"]) != study and study:
-        raise CaldriftError(f"run {run!r} is a {found} study, and this notebook is for {study}")
+        fitting = ", ".join(other for other in paths.runs() if manifest.read(other)["study"] == study) or "none"
+        raise CaldriftError(
+            f"run {run!r} is a {found} study, and this notebook is for {study}; the {study} runs are {fitting}"
+        )
+    experiments.follow(run)
     return run
 
 
@@ -77,6 +82,7 @@ def quote(turns: Iterable[tuple[str, str]]) -> None:
 
 
 def warn(messages: Iterable[str]) -> None:
+    """Notes that must not be missed. A headless run shows them in the terminal."""
     for message in messages:
         print(f"caldrift: {message}", file=sys.stderr)
 
@@ -100,16 +106,16 @@ def publish(run: str, name: str, table: pd.DataFrame, columns: str = "") -> pd.D
 
 
 def show_figure(run: str, name: str) -> None:
-    png = (paths.figures(run) / f"{name}.png").read_bytes()
-    caption = f"figures/{run}/{name}.png"
-    display({"image/png": png, "text/plain": caption}, metadata={"image/png": {"alt": caption}}, raw=True)
+    """Shows a saved figure. Its title is its alternative text."""
+    path = experiments.to_read(paths.figures(run) / f"{name}.png")
+    with Image.open(path) as image:
+        about = {"image/png": {"alt": image.info.get("Title") or name}}
+    display({"image/png": path.read_bytes(), "text/plain": paths.shown(path)}, metadata=about, raw=True)
 
 
 def draw(run: str, name: str, figure: "Figure", *sources: str) -> None:
     """Saves a figure under figures/, and shows it. `sources` names the saved tables that hold its numbers."""
-    from caldrift.analysis.plots.style import save
-
-    save(run, name, figure, *sources)
+    outputs.save_figure(run, name, figure, *sources)
     show_figure(run, name)
 
 
@@ -125,21 +131,29 @@ class OpenRun(Run):
                 f"run is now {named!r}, but these tables are of {self.name!r}; run {self.notebook} from its first cell"
             )
 
-    def publish(self, name: str, table: pd.DataFrame, columns: str = "") -> pd.DataFrame:
-        saved = self.save(name, table)
+    def publish(self, name: str, table: pd.DataFrame, columns: str = "", tex: str = "") -> pd.DataFrame:
+        """Saves a table under data/processed/, and shows it."""
+        saved = self.save(name, table, tex)
         show(saved, columns)
         return saved
 
     def draw(self, name: str, figure: "Figure", *sources: str) -> None:
+        """Saves a figure under figures/, and shows it. `sources` names the saved tables that hold its numbers."""
         self.check_current()
         draw(self.name, name, figure, *sources)
+
+    def discard(self, *names: str) -> None:
+        """Removes tables and figures that this run no longer has anything to put in."""
+        self.check_current()
+        for name in names:
+            outputs.discard(self.name, name)
 
     def conclude(self, headline: pd.DataFrame, main: Iterable[Finding], further: Iterable[Finding] = ()) -> None:
         """Shows the run's answer, and saves it for the report. `make run` prints the `headline` and `main` alone."""
         found = [(finding, True) for finding in main] + [(finding, False) for finding in further]
         rows = [(f.kind, f.model, str(f.verdict), f.figure, is_main, f.text) for f, is_main in found]
         self.save("findings", pd.DataFrame(rows, columns=["kind", "model", "verdict", "figure", "main", "text"]))
-        self.publish("headline", headline)
+        show(self.save("headline", headline), caption=f"Run {self.name}")
         say(*(finding for finding, _ in found))
 
 
@@ -148,6 +162,8 @@ def open_run(
 ) -> OpenRun:
     """The run that the notebook's `run` parameter names. Call it as `open_run(globals(), "04_stats_cdur", "cdur")`."""
     opened = OpenRun(start(namespace, study, parameters), notebook, namespace)
+    models = ", ".join(model_names(opened.manifest["models"]).values())
+    say(f"This notebook shows the run {opened.name}: a {opened.manifest['study']} study of {models}.")
     if notebook != VALIDATE and opened.has_grown():
         warn([f"run {opened.name!r} has changed since it was validated; to include that, start from {VALIDATE}"])
     return opened
@@ -159,4 +175,5 @@ def escape(text: str) -> str:
 
 
 def markdown(lines: Iterable[str]) -> None:
+    """Shows lines of Markdown. Pass any text from a user or a model through `escape` first."""
     display({"text/markdown": "\n".join(lines)}, raw=True)

@@ -4,12 +4,17 @@ import html
 import os
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from caldrift import paths
+from caldrift import experiments, paths
 from caldrift.analysis.text import latex, tables
 from caldrift.errors import CaldriftError
+from caldrift.paths import check_run as check_run
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
 _FOR_PAPERS = re.compile(r"table\d|^(intervals|policies)(_published)?$")
@@ -24,9 +29,11 @@ _FORMULA = re.compile(r"^(?![+-]?[\d./]+$)(?=[=+\-@\t\r'])")
 
 
 def write(path: Path, content: bytes) -> None:
-    if not path.exists() or path.stat().st_size != len(content) or path.read_bytes() != content:
-        paths.write_atomically(path, content)
-    if listing := os.environ.get(paths.OUTPUT_LIST):
+    """Writes a result, or an experiment's version of it, and tells make which notebook it came from."""
+    target = experiments.to_write(path, content)
+    if not paths.holds(target, content):
+        paths.write_atomically(target, content)
+    if target == path and (listing := os.environ.get(paths.OUTPUT_LIST)):
         with Path(listing).open("a") as file:
             print(paths.shown(path), file=file)
 
@@ -52,6 +59,7 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
+    """A table as it is stored: rounded, and with nothing that a spreadsheet would run."""
     safe = _map_text(rounded(table), _FORMULA, "'")
     return (
         safe.rename(columns=lambda name: _FORMULA.sub("'", name))
@@ -78,34 +86,46 @@ def table_html(table: pd.DataFrame) -> str:
         return cells.to_html(index=False, border=0, classes=NO_MATHS, escape=False)
 
 
-def save(run: str, name: str, table: pd.DataFrame) -> pd.DataFrame:
-    """Writes `name`.csv, and `name`.tex if it is a table for a paper. Returns the table as stored."""
+def save(run: str, name: str, table: pd.DataFrame, tex: str = "") -> pd.DataFrame:
+    """Writes `name`.csv, and returns the table as stored. A table for a paper also gets `name`.tex: `tex`, if given."""
     write(paths.processed(run) / f"{name}.csv", csv_bytes(table))
-    if _FOR_PAPERS.search(name):
-        write(paths.processed(run) / f"{name}.tex", latex.tabular(rounded(table)).encode())
+    if tex or _FOR_PAPERS.search(name):
+        write(paths.processed(run) / f"{name}.tex", (tex or latex.tabular(rounded(table))).encode())
     return rounded(table)
 
 
+def save_figure(run: str, name: str, figure: "Figure", *sources: str) -> None:
+    """Writes `name`.png and `name`.pdf. A source is the name of a table of the same run, or `run/name`."""
+    from caldrift.analysis.plots.style import save
+
+    save(run, name, figure, *sources)
+
+
+def discard(run: str, name: str) -> None:
+    """Removes a table and a figure of that name, which an earlier state of the run has left behind."""
+    for folder, endings in {paths.processed(run): ("csv", "tex"), paths.figures(run): ("png", "pdf")}.items():
+        for path in filter(Path.exists, (folder / f"{name}.{ending}" for ending in endings)):
+            experiments.to_write(path, b"").unlink(missing_ok=True)
+
+
+def file_of(run: str, name: str) -> Path:
+    """The file that `load` reads."""
+    return experiments.to_read(paths.processed(run) / f"{name}.csv")
+
+
 def has(run: str, name: str) -> bool:
-    return (paths.processed(run) / f"{name}.csv").exists()
-
-
-def check_run(run: str) -> None:
-    """Refuses a run that has no raw files here, and says why."""
-    if run in (runs := paths.runs()):
-        return
-    if paths.check_run_name(run) == paths.AUTHORS_RUN:
-        raise CaldriftError(f"run {run!r} has not been downloaded yet; `make all` downloads and analyses it")
-    raise CaldriftError(f"there is no run {run!r} under data/raw/; the runs are {', '.join(runs) or 'none'}")
+    """Whether a table of that name has been saved."""
+    return file_of(run, name).exists()
 
 
 def load(run: str, name: str, rows: int | None = None) -> pd.DataFrame:
     """A saved table. Answers such as 007 and None stay text."""
-    if not has(run, name):
-        if run not in (paths.PAPERS, paths.EVIDENCE):
+    is_run = run not in (paths.PAPERS, paths.EVIDENCE)
+    if (is_run and not paths.is_run_name(run)) or not has(run, name):
+        if is_run:
             check_run(run)
         raise CaldriftError(f"run {run!r} has no {name}.csv yet; run the earlier notebooks, or `make all`")
     types = dict.fromkeys(_TEXT_COLUMNS, "str")
-    path = paths.processed(run) / f"{name}.csv"
+    path = file_of(run, name)
     table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=[""], nrows=rows, low_memory=False)
     return _map_text(table, re.compile("^'"), "")

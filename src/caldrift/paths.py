@@ -26,8 +26,12 @@ def template() -> Path:
     return package / "template" if (package / "template").exists() else package.parents[1]
 
 
+def is_run_name(run: str) -> bool:
+    return re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", run) is not None
+
+
 def check_run_name(run: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", run):
+    if not is_run_name(run):
         raise CaldriftError(
             f"run {run!r} must be a plain folder name of up to 100 letters, digits, '.', '_' and '-', "
             "starting with a letter or digit"
@@ -53,6 +57,14 @@ def ledger() -> Path:
     return root() / "data" / "processed" / "ledger.csv"
 
 
+def shipped() -> Path:
+    return root() / "data" / "shipped.json"
+
+
+def experiments() -> Path:
+    return root() / "experiments"
+
+
 def cache() -> Path:
     return root() / ".cache" / "calls"
 
@@ -61,9 +73,22 @@ def runs() -> list[str]:
     return sorted(manifest.parent.name for manifest in root().glob("data/raw/[!.]*/manifest.json"))
 
 
+def check_run(run: str) -> None:
+    """Refuses a run that has no raw files here, and says why."""
+    if run in (found := runs()):
+        return
+    if run == AUTHORS_RUN:
+        raise CaldriftError(f"run {run!r} has not been downloaded yet; `make all` downloads and analyses it")
+    raise CaldriftError(f"there is no run {run!r} under data/raw/; the runs are {', '.join(found) or 'none'}")
+
+
 def shown(path: Path) -> str:
     """A path for messages, without this machine's part of it."""
     return str(path.relative_to(root())) if path.is_relative_to(root()) else str(path)
+
+
+def holds(path: Path, content: bytes) -> bool:
+    return path.exists() and path.stat().st_size == len(content) and path.read_bytes() == content
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -72,5 +97,7 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         partial.write_bytes(content)
         partial.replace(path)
+    except OSError as fault:  # A full disk names no file by itself.
+        raise OSError(fault.errno, fault.strerror, shown(path)) from None
     finally:
         partial.unlink(missing_ok=True)

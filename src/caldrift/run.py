@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pandas as pd
 
-from caldrift import outputs, paths
+from caldrift import experiments, outputs, paths
 from caldrift.client.chat import Json
 from caldrift.collect import manifest
 from caldrift.errors import CaldriftError
@@ -43,6 +43,7 @@ class Run:
         """Called before anything is loaded or saved."""
 
     def has(self, table: str) -> bool:
+        """Whether a table of that name has been saved."""
         return outputs.has(self.name, table)
 
     def load(self, table: str) -> pd.DataFrame:
@@ -60,21 +61,22 @@ class Run:
             self._refuse_older_trials(origins)
         return loaded
 
-    def save(self, table: str, rows: pd.DataFrame) -> pd.DataFrame:
+    def save(self, table: str, rows: pd.DataFrame, tex: str = "") -> pd.DataFrame:
         """Writes a table under data/processed/, and returns it as stored."""
         self.check_current()
         origins = self._origins()
         if table != TRIALS:
             self._refuse_older_trials(origins)
-        saved = outputs.save(self.name, table, rows)
+        saved = outputs.save(self.name, table, rows, tex)
         if table == TRIALS:
-            with (paths.processed(self.name) / f"{TRIALS}.csv").open("rb") as file:
+            with outputs.file_of(self.name, TRIALS).open("rb") as file:
                 self._trials_read = hashlib.file_digest(file, "sha256").hexdigest()[:16]
             origins[TRIALS] = {"trials": self._trials_read, "notebook": self.notebook, "raw": self._raw()}
         elif TRIALS in origins:
             origins[table] = {"trials": origins[TRIALS]["trials"], "notebook": self.notebook}
         lines = ",\n".join(f"{json.dumps(name)}: {json.dumps(origin)}" for name, origin in sorted(origins.items()))
-        paths.write_atomically(paths.processed(self.name) / "origins.json", f"{{\n{lines}\n}}\n".encode())
+        content = f"{{\n{lines}\n}}\n".encode()  # Several notebooks add to it, so make is not told of it.
+        paths.write_atomically(experiments.to_write(paths.processed(self.name) / "origins.json", content), content)
         return saved
 
     def has_grown(self) -> bool:
@@ -87,7 +89,7 @@ class Run:
             raise CaldriftError(f"run {self.name!r} has new trials; rerun {self.notebook} from its first cell")
 
     def _origins(self) -> Json:
-        path = paths.processed(self.name) / "origins.json"
+        path = experiments.to_read(paths.processed(self.name) / "origins.json")
         return json.loads(path.read_bytes()) if path.exists() else {}
 
     def _raw(self) -> str:

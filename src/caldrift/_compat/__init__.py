@@ -38,6 +38,13 @@ def _module_at(place: str) -> ModuleType:
 
 
 def _find(old: str, name: str) -> Any:
+    if name == "__all__":  # For `import *`.
+        modules = [
+            sys.modules[_PREFIX + old],
+            *(_module_at(entry) for entry in moved().get(old, ()) if "=" not in entry),
+        ]
+        names = [entry.partition(" = ")[0] for entry in moved().get(old, ()) if "=" in entry]
+        return [name for module in modules for name in vars(module) if not name.startswith("_")] + names
     is_module = f"{old}.{name}" in moved()
     for entry in () if is_module or name.startswith("__") else moved().get(old, ()):
         only, _, rest = entry.rpartition(" = ")
