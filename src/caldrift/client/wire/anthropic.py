@@ -11,6 +11,15 @@ _STOPS: dict[str | None, Any] = {
     "model_context_window_exceeded": "length",
     "refusal": "refusal",
 }
+_STATUSES = {
+    "invalid_request_error": 400,
+    "authentication_error": 401,
+    "billing_error": 402,
+    "permission_error": 403,
+    "not_found_error": 404,
+    "request_too_large": 413,
+    "rate_limit_error": 429,
+}
 
 
 def path(name: str) -> str:
@@ -61,3 +70,14 @@ def decode(body: Json) -> Reply:
         thinking_tokens=count((usage.get("output_tokens_details") or {}).get("thinking_tokens")),
         native=blocks if any(block["type"] != "text" for block in blocks) else None,
     )
+
+
+def batch_result(line: Json) -> tuple[int | None, Json]:
+    """A batch gives an error's type without the status that goes with it."""
+    result = line["result"]
+    if result["type"] == "succeeded":
+        return 200, result["message"]
+    if result["type"] != "errored":
+        return None, {"error": {"type": result["type"], "message": f"the request was not run ({result['type']})"}}
+    error = result["error"].get("error", result["error"])
+    return _STATUSES.get(error.get("type"), 500), {"error": error}

@@ -97,3 +97,11 @@ def decode(body: Json) -> Reply:
         native={"reasoning_details": message["reasoning_details"]} if message.get("reasoning_details") else None,
         cost=_cost(usage),
     )
+
+
+def batch_result(line: Json) -> tuple[int | None, Json]:
+    """A request that never ran, as in a batch that expired, has an error and no response."""
+    if response := line.get("response"):
+        body = {"error": line["error"]} if line.get("error") else response.get("body") or {}
+        return count(response.get("status_code")), body
+    return None, {"error": line.get("error") or {"message": "the batch gave no response"}}
