@@ -4,7 +4,6 @@ import doctest
 import pydoc
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,9 +16,8 @@ from shipped import CHECKOUT
 import caldrift
 from caldrift import CaldriftError, analyse, ece
 from caldrift.analysis.drift import Drift
-from caldrift.analysis.finding import Estimate
 from caldrift.analysis.order import natural_order
-from caldrift.analysis.sentences import CategoryFinding, Information, Spread, WhyFinding
+from caldrift.analysis.sentences import drift_findings
 
 
 def responses(gaps, names=None, questions=300, seeds=1, seed=0):
@@ -34,14 +32,15 @@ def quickly(table, order=None):
 
 
 def finding(result, kind):
-    (found,) = (found for found in result.findings if isinstance(found, kind))
+    (found,) = (found for found in result.findings if found.kind == kind)
     return found
 
 
 def test_three_lines_give_a_verdict_and_figures_and_no_file(home):
     result = quickly(responses([0.4, 0.1], ["low", "high"]))
-    assert str(result).startswith("model: falling ECE. On 300 shared questions")
-    assert "Conditions, from least to most: low, high." in repr(result)
+    table, sentence, _ = repr(result).split("\n\n")
+    assert [line.split()[-7] for line in table.splitlines()[1:]] == ["300", "300"]
+    assert sentence.startswith(f"model: ECE falls from low to high by {-result.why.estimate[0]:.3f} (95% interval 0.")
     assert all(figure._repr_png_() for figure in (result.plot(), result.reliability(), result.plot_risk_coverage()))
     assert list(home.iterdir()) == []
 
@@ -108,7 +107,10 @@ def test_other_names_need_an_order():
         (lambda t: t.assign(logprob=0.9), None, "'logprob'"),
         (lambda t: t.assign(Correct=1), None, "two columns named 'correct'"),
         (lambda t: t.assign(condition=range(len(t))), None, "limit of 50"),
-        (lambda t: t[:0], None, "no rows"),
+        (lambda t: t[:0], None, "no rows.*short name.*such as openai/gpt-5"),
+        (lambda t: t.assign(model=pd.Categorical(["ollama/a"] * 60)).query("model == 'a'"), None, "one: ollama/a"),
+        (lambda t: t.assign(confidence="85"), None, "'confidence'.*'85'"),
+        (lambda t: t.assign(confidence="120%"), None, "'confidence'.*'120%'"),
         (lambda t: t.to_dict(), None, "DataFrame, not dict"),
         (lambda t: t, [0], "lacks the condition '1'"),
         (lambda t: t, [0, 1, 2], "has '2'"),
@@ -166,33 +168,33 @@ def test_the_verdict_uses_shared_questions_and_names_no_winner_without_a_drift()
     assert result.paired.ece.to_list() == pytest.approx([0, 0])
     assert (row.verdict, row.questions, row.lost, row.observed) == (Drift.NONE, 200, 200, "flat")
     assert row[["best", "best_share", "best_set"]].isna().all()
-    assert "(200 lost" in str(result)
-    assert "B*" not in str(result)
+    assert "200 of 400 questions lack a usable response" in str(result)
+    assert not any("B*" in found.text for found in result.findings)
 
 
 @pytest.mark.parametrize(
     ("gaps", "tokens", "verdict", "said"),
     [
-        ([0.2, 0.2], [100, 400], Drift.NONE, "A rise of more than"),
-        ([0.2, 0.2], [100, 102], Drift.UNTESTABLE, "not testable (the tokens spent do not clearly rise"),
+        ([0.2, 0.2], [100, 400], Drift.NONE, "rule out a rise in ECE of more than"),
+        ([0.2, 0.2], [100, 102], Drift.UNTESTABLE, "not testable, because the tokens spent do not clearly rise"),
         ([0.2, 0.2], [400, 100], Drift.UNTESTABLE, "400 at 0 and 100 at 1"),
         ([0.1, 0.4], [100, 100], Drift.RISING, "may not be the cause"),
-        ([0.1, 0.4], [100, 400], Drift.RISING, "(B*) is at 0 in 100%"),
-        ([0.4], [100], Drift.UNTESTABLE, "there is only one condition"),
+        ([0.1, 0.4], [100, 400], Drift.RISING, "ECE is lowest (B*) at 0."),
+        ([0.4], [100], Drift.UNTESTABLE, "Confidence is above accuracy: the gap is +0.379"),
     ],
 )
 def test_a_budget_that_did_nothing_is_not_a_null_result(gaps, tokens, verdict, said):
     table = responses(gaps)
     result = quickly(table.assign(tokens=table.condition.map(dict(enumerate(tokens)))))
     assert result.findings[0].verdict is verdict
-    assert said in str(result)
+    assert said in " ".join(map(str, result.findings))
 
 
 @pytest.mark.parametrize("usable", [0, 2])
 def test_next_to_no_data_is_not_testable(usable):
     table = responses([0.2, 0.2], questions=30)
     result = quickly(table.assign(confidence=table.confidence.where(table.question_id < usable)))
-    assert "not testable (no two conditions share 3 questions" in str(result)
+    assert "not testable, because no two conditions share 3 questions" in str(result)
     assert result.thresholds().threshold.isna().all()
     assert [str(decision.verdict) for decision in result.decisions] == ["not testable", "no safe threshold"]
     assert result.plot()._repr_png_()
@@ -208,12 +210,12 @@ def test_a_category_can_hide_in_the_overall_change():
     hard, changes = table[table.category == "hard"], result.by_category.set_index(["category", "condition"])
     before, after = (ece(own.confidence, own.correct) for _, own in hard.groupby("condition"))
     assert (changes.ece["hard", 0], changes.estimate["hard", 1]) == pytest.approx((before, after - before))
-    found = finding(result, CategoryFinding)
-    assert (found.verdict, list(found.detected)) == (Spread.SOME, ["hard"])
+    found = finding(result, "categories")
+    assert (found.verdict, list(found.detected)) == ("detected in some categories", ["hard"])
     assert "1 of 2 categories, most in hard" in str(found)
-    level = finding(quickly(table.assign(confidence=0.5, correct=table.question_id % 2)), CategoryFinding)
+    level = finding(quickly(table.assign(confidence=0.5, correct=table.question_id % 2)), "categories")
     assert (level.verdict, str(level)) == (
-        Spread.NONE,
+        "detected in no category",
         "model: none of 2 categories shows a detectable change in ECE at 1.",
     )
 
@@ -221,9 +223,9 @@ def test_a_category_can_hide_in_the_overall_change():
 @pytest.mark.parametrize(
     ("first", "second", "verdict", "said"),
     [
-        ((0.8, 1.0), (0.5, 0.5), Information.LESS, "says less"),
-        ((0.5, 0.5), (0.8, 1.0), Information.MORE, "says more"),
-        ((0.9, 0.9), (0.5, 0.5), Information.SAME, "no detectable change"),
+        ((0.8, 1.0), (0.5, 0.5), "confidence says less", "says less"),
+        ((0.5, 0.5), (0.8, 1.0), "confidence says more", "says more"),
+        ((0.9, 0.9), (0.5, 0.5), "no detectable change in AUROC", "no detectable change"),
     ],
 )
 def test_ece_can_improve_while_confidence_says_less(first, second, verdict, said):
@@ -234,13 +236,15 @@ def test_ece_can_improve_while_confidence_says_less(first, second, verdict, said
         )
         for at, stated in enumerate((first, second))
     )
-    found = finding(quickly(table), WhyFinding)
+    result = quickly(table)
+    found = finding(result, "why")
     assert (found.verdict, found.from_accuracy) == (verdict, 0)
     assert found.from_confidence == pytest.approx(found.ece.estimate)
     assert said in str(found)
-    unconfirmed = replace(found, verdict=Information.SAME, auroc=Estimate(-0.24, -0.43, -0.05))
+    doubted = result.comparisons.assign(estimate=-0.24, low=-0.43, high=-0.05, detected=False)
+    unconfirmed = drift_findings(result.verdicts.assign(verdict=Drift.NONE), result.paired, doubted, result.why)[1]
     assert str(unconfirmed).endswith("-0.050), which the corrected test does not confirm.")
-    assert "too few right or wrong" in str(finding(quickly(table.assign(correct=1)), WhyFinding))
+    assert "too few right or wrong" in str(finding(quickly(table.assign(correct=1)), "why"))
 
 
 @pytest.mark.parametrize(("confidence", "expected"), [(0.9, -0.2), (0.2, 0.2), (0.5, 0)])

@@ -1,4 +1,4 @@
-"""One model's conditions in order: each one's measures, their paired changes, and the verdict that those make."""
+"""One model's conditions: each one's measures, their paired changes, and the verdict that those make."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,14 +17,44 @@ from caldrift.analysis.measures import Scored
 from caldrift.analysis.responses import LEFT_OUT
 from caldrift.analysis.summary import scored
 
+DIFFERS, SAME = "differs from the baseline", "no detectable difference"  # The verdicts on conditions with no order.
 _MORE_TOKENS = 0.10  # The last condition must spend this much more than the first, or the budget did nothing.
 
 
+def side_by_side(has: NDArray[np.bool_]) -> list[int]:
+    """The conditions that are measured on one set of questions, from which (question, condition) cells are usable.
+
+    The two that share the most come first. Another joins unless it would more than halve the shared questions, so
+    that one thin condition never decides for the others.
+    """
+    waiting = [at for at, questions in enumerate(has.sum(axis=0)) if questions >= rs.MIN_QUESTIONS]
+    if len(waiting) <= 2:
+        return waiting
+    overlap = has.T @ has.astype(float)
+    joined = list(max(combinations(waiting, 2), key=lambda pair: overlap[pair]))
+    while others := [at for at in waiting if at not in joined]:
+        kept = has[has[:, joined].all(axis=1)].sum(axis=0)
+        if kept[best := max(others, key=lambda at: kept[at])] < kept[joined[0]] / 2:
+            break
+        joined.append(best)
+    return sorted(joined)
+
+
 class Curve:
-    def __init__(self, trials: pd.DataFrame, order: Sequence[Any], seed: int, resamples: int) -> None:
+    """With `ordered` false, the first of `order` is a baseline, and each other condition is compared with it alone."""
+
+    def __init__(
+        self,
+        trials: pd.DataFrame,
+        order: Sequence[Any],
+        seed: int,
+        resamples: int,
+        bins: int = 10,
+        ordered: bool = True,
+    ) -> None:
         present = set(trials.condition.unique())
         self.conditions = [condition for condition in order if condition in present]
-        self._seed, self._resamples = seed, resamples
+        self.bins, self._seed, self._resamples, self._ordered = bins, seed, resamples, ordered
         question, self._ids = pd.factorize(trials.question_id, sort=True)
         self._trials = trials[["status", "doubtful", *Scored._fields]].assign(
             question_id=question, level=pd.Index(self.conditions).get_indexer(trials.condition)
@@ -32,27 +62,36 @@ class Curve:
         self._valid = scored(self._trials).drop(columns=["status", "doubtful"])
         self._has = np.zeros((len(self._ids), len(self.conditions)), dtype=bool)
         self._has[self._valid.question_id, self._valid.level] = True
-        self._testable = [at for at, questions in enumerate(self._has.sum(axis=0)) if questions >= rs.MIN_QUESTIONS]
+        self._together = side_by_side(self._has)
+        self._pairs = list(combinations(range(len(self.conditions)), 2))
+        if not ordered:
+            self._pairs = [pair for pair in self._pairs if self.conditions[pair[0]] == order[0]]
+
+    @property
+    def thin(self) -> list[Any]:
+        """The conditions with too few of the others' questions to be measured beside them."""
+        return [name for at, name in enumerate(self.conditions) if self._together and at not in self._together]
 
     def _questions(self, positions: list[int]) -> NDArray[np.intp]:
         return np.flatnonzero(self._has[:, positions].all(axis=1))
 
     def _rows(self, positions: list[int]) -> pd.DataFrame:
-        return self._valid[self._valid.question_id.isin(self._questions(positions)) & self._valid.level.isin(positions)]
+        shared = self._has[:, positions].all(axis=1)
+        return self._valid[shared[self._valid.question_id] & np.isin(self._valid.level, positions)]
 
     def _draw(self, positions: list[int]) -> Sample | None:
         valid = self._rows(positions)
-        return Sample.draw(valid, "level", positions, self._seed, self._resamples) if len(valid) else None
+        return Sample.draw(valid, "level", positions, self._seed, self._resamples, self.bins) if len(valid) else None
 
     @cached_property
     def _shared(self) -> Sample | None:
-        return self._draw(self._testable)
+        return self._draw(self._together)
 
     def sample(self, positions: list[int]) -> Sample | None:
         """These conditions on the questions that they share. Mostly those are everyone's, and are not drawn again."""
-        among = set(positions) <= set(self._testable)
+        among = set(positions) <= set(self._together)
         if among and self._shared and len(self._shared.sums) == len(self._questions(positions)):
-            return self._shared.of([self._testable.index(at) for at in positions])
+            return self._shared.of([self._together.index(at) for at in positions])
         return self._draw(positions)
 
     def change(self, first: int, second: int, tests: int = 1) -> dict[str, Row]:
@@ -67,39 +106,34 @@ class Curve:
     def intervals(self) -> list[Row]:
         """Each condition on all its usable responses."""
         return [
-            {"condition": condition} | described(trials, self.sample([at])) | floors(trials, self._seed)
+            {"condition": condition} | described(trials, self.sample([at])) | floors(trials, self._seed, self.bins)
             for at, (condition, trials) in enumerate(zip(self.conditions, self.by_condition, strict=True))
         ]
 
     @cached_property
     def _on_shared(self) -> list[pd.DataFrame]:
         """Responses to questions that another condition lacks count as left out."""
-        shared = self._questions(self._testable)
-        return [
-            trials.assign(status=trials.status.where(trials.question_id.isin(shared), LEFT_OUT))
-            if at in self._testable
-            else trials
-            for at, trials in enumerate(self.by_condition)
-        ]
+        trials, shared = self._trials, self._questions(self._together)
+        unpaired = (trials.status == "ok") & trials.level.isin(self._together) & ~trials.question_id.isin(shared)
+        return [own for _, own in trials.assign(status=trials.status.mask(unpaired, LEFT_OUT)).groupby("level")]
 
     @cached_property
     def levels(self) -> list[Row]:
-        """Each condition on the shared questions. One with too few to be compared stands on its own."""
+        """Each condition on the shared questions. A thin one stands on its own."""
         rows = []
         for at, trials in enumerate(self._on_shared):
-            among = at in self._testable
-            sample = (self._shared and self._shared.of([self._testable.index(at)])) if among else self._draw([at])
+            among = at in self._together
+            sample = (self._shared and self._shared.of([self._together.index(at)])) if among else self._draw([at])
             rows.append({"condition": self.conditions[at]} | described(trials, sample))
         return rows
 
     @cached_property
     def paired(self) -> list[Row]:
-        return [self.levels[at] | floors(self._on_shared[at], self._seed) for at in self._testable]
+        return [self.levels[at] | floors(self._on_shared[at], self._seed, self.bins) for at in self._together]
 
     @cached_property
     def _changes(self) -> list[Row]:
-        pairs = list(combinations(range(len(self.conditions)), 2))
-        return drift.by_measure({pair: self.change(*pair, len(pairs)) for pair in pairs})
+        return drift.by_measure({pair: self.change(*pair, len(self._pairs)) for pair in self._pairs})
 
     def _named(self, row: Row) -> Row:
         return row | {end: self.conditions[row[end]] for end in ("first", "second")}
@@ -108,43 +142,46 @@ class Curve:
     def comparisons(self) -> list[Row]:
         return [self._named(row) for row in self._changes]
 
-    @cached_property
-    def _ends(self) -> dict[str, Row]:
-        """The change from the first testable condition to the last, by measure."""
-        ends = (self._testable[0], self._testable[-1]) if self._testable else None
-        return {row["measure"]: row for row in self._changes if (row["first"], row["second"]) == ends}
+    def _change(self, pair: tuple[int, int]) -> dict[str, Row]:
+        return {row["measure"]: row for row in self._changes if (row["first"], row["second"]) == pair}
+
+    def values(self, first: int, second: int) -> dict[str, Any]:
+        """Every measure but AUROC at two conditions, on the questions that the two share."""
+        pair = [first, second]
+        return rs.measures(rs.question_sums(self._rows(pair), "level", pair, self.bins).sum(axis=0))
 
     @cached_property
-    def _end_levels(self) -> dict[str, Any] | None:
-        """Every measure at those two conditions, on the questions that the two share."""
-        if not self._ends or self._ends["ece"]["questions"] < rs.MIN_QUESTIONS:
-            return None
-        ends = [self._testable[0], self._testable[-1]]
-        return rs.measures(rs.question_sums(self._rows(ends), "level", ends).sum(axis=0))
+    def _spans(self) -> list[tuple[int, int]]:
+        """The pairs that sum up the curve: its first and last conditions, or the baseline and each other one."""
+        ends = [(self._together[0], self._together[-1])] if len(self._together) > 1 else []
+        pairs = ends if self._ordered else self._pairs
+        return [pair for pair in pairs if len(self._questions([*pair])) >= rs.MIN_QUESTIONS]
 
-    @cached_property
-    def why(self) -> list[Row]:
-        """Splits the change in ECE from the first condition to the last.
+    def _why(self, pair: tuple[int, int]) -> Row:
+        """Splits a change in ECE.
 
         The size of the gap moves only through confidence and accuracy. The rest is error within the bins that cancels
         in the gap.
         """
-        if (levels := self._end_levels) is None:
-            return []
-        ece, (before, after) = self._ends["ece"], levels["gap"]
+        change, levels = self._change(pair), self.values(*pair)
+        ece, (before, after) = change["ece"], levels["gap"]
         direction = (abs(after) - abs(before)) / (after - before) if abs(after - before) > 1e-12 else np.sign(before)
         row = self._named({name: ece[name] for name in ("first", "second", "questions", "estimate", "low", "high")})
         for name in ("ece", "accuracy", "confidence"):
             row[f"{name}_first"], row[f"{name}_last"] = levels[name]
-        row["from_accuracy"] = -direction * self._ends["accuracy"]["estimate"]
-        row["from_confidence"] = direction * self._ends["confidence"]["estimate"]
-        return [row | {"rest": ece["estimate"] - row["from_accuracy"] - row["from_confidence"]}]
+        row["from_accuracy"] = -direction * change["accuracy"]["estimate"]
+        row["from_confidence"] = direction * change["confidence"]["estimate"]
+        return row | {"rest": ece["estimate"] - row["from_accuracy"] - row["from_confidence"]}
+
+    @cached_property
+    def why(self) -> list[Row]:
+        return [self._why(pair) for pair in self._spans]
 
     def _idle_budget(self) -> str | None:
         """Why the budget seems to have done nothing, where tokens were counted."""
-        if (levels := self._end_levels) is None or np.isnan(levels["tokens"]).any():
+        if not self._ordered or not self._spans or np.isnan(tokens := self.values(*self._spans[0])["tokens"]).any():
             return None
-        (before, after), change = levels["tokens"], self._named(self._ends["tokens"])
+        (before, after), change = tokens, self._named(self._change(self._spans[0])["tokens"])
         if change["low"] > 0 and after >= before * (1 + _MORE_TOKENS):
             return None
         return (
@@ -152,21 +189,35 @@ class Curve:
             f"{after:.0f} at {change['second']}"
         )
 
+    def _why_untestable(self) -> str:
+        if len(self.conditions) == 1:
+            return "there is only one condition"
+        if self._ordered:
+            return f"no two conditions share {rs.MIN_QUESTIONS} questions with valid trials"
+        return f"no condition shares {rs.MIN_QUESTIONS} questions with valid trials with the baseline"
+
+    def shape(self, name_best: bool) -> Row:
+        """The shape of the bare estimates and B*, over the conditions that are measured side by side."""
+        if not self._shared or len(self._shared.sums) < rs.MIN_QUESTIONS:
+            return {}
+        best = drift.best_budget([self.conditions[at] for at in self._together], self._shared) if name_best else {}
+        return {"observed": drift.observed(self._shared)} | best
+
     @cached_property
     def verdict(self) -> Row:
         found, reason = drift.verdict(self._changes), self._idle_budget()
         if found is Drift.UNTESTABLE:
-            few = f"no two conditions share {rs.MIN_QUESTIONS} questions with valid trials"
-            reason = few if len(self.conditions) > 1 else "there is only one condition"
+            reason = self._why_untestable()
         elif found is Drift.NONE and reason:
             found = Drift.UNTESTABLE
-        shared = len(self._questions(self._testable)) if self._testable else 0
+        shared = len(self._questions(self._together)) if self._together else 0
         row: Row = {"verdict": str(found), "reason": reason, "questions": shared, "lost": len(self._ids) - shared}
         if found is not Drift.UNTESTABLE:
-            row["largest_rise"] = np.nanmax([change["high"] for change in self._changes if change["measure"] == "ece"])
-            if self._shared and shared >= rs.MIN_QUESTIONS:
-                row["observed"] = drift.observed(self._shared)
-                if found is not Drift.NONE:  # With no detected difference, a best budget would be noise.
-                    row |= drift.best_budget([self.conditions[at] for at in self._testable], self._shared)
+            ece = [change for change in self._changes if change["measure"] == "ece"]
+            row["largest_rise"] = np.nanmax([change["high"] for change in ece])
+            if self._ordered:  # With no detected difference among the candidates, a best budget would be noise.
+                row |= self.shape(any(c["detected"] and {c["first"], c["second"]} <= {*self._together} for c in ece))
+            else:
+                row["verdict"] = SAME if found is Drift.NONE else DIFFERS
         gaps = (self._valid.confidence - self._valid.correct).groupby(self._valid.level).mean().round(9)
         return row | {"gap_warning": ", ".join(str(self.conditions[at]) for at in gaps.index[gaps > drift.GAP_WARNING])}

@@ -18,7 +18,7 @@ class Finding:
     text: str
     model: str = ""
     figure: str = ""  # The name of the run's figure that shows it.
-    numbers: Mapping[str, Any] = field(default_factory=dict)
+    numbers: Mapping[str, Any] = field(default_factory=dict, repr=False, hash=False)
 
     def __str__(self) -> str:
         return self.text

@@ -1,35 +1,44 @@
 """Checks a user's DataFrame, and puts it in the one form and order that the analysis reads."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from caldrift.analysis.calibration import EDGE, as_floats
+from caldrift.analysis.calibration import EDGE, as_floats, checked_bins
 from caldrift.analysis.order import natural_order
+from caldrift.answers.parsing import probability
 from caldrift.errors import CaldriftError
+from caldrift.readers.tables import is_missing, plain_name
 
 REQUIRED = ("question_id", "condition", "confidence", "correct")
 _DEFAULTS: dict[str, Any] = {
-    "model": "model", "seed": 1, "turn": 1, "category": "general", "tokens": np.nan, "status": "ok",
-    "logprob": np.nan, "agreement": np.nan, "answer_group": np.nan, "doubtful": 0, "is_control": 0,
+    "model": "model", "condition": "all", "seed": 1, "turn": 1, "category": "general", "tokens": np.nan,
+    "status": "ok", "logprob": np.nan, "agreement": np.nan, "answer_group": np.nan, "doubtful": 0, "is_control": 0,
+    "correct": np.nan, "follow_up": np.nan,
 }  # fmt: skip
 # What `load` adds for the reader, so there is no need to say that it was not used.
-_OF_A_RUN = {"answer", "graded_by", "tempting", "restated", "capped", "thinking_tokens", "duplicates", "follow_up"}
+_OF_A_RUN = {"answer", "graded_by", "tempting", "restated", "capped", "thinking_tokens", "duplicates"}
 _OF_A_RUN |= {"probe_tokens", "sample_tokens", "correct_published", "confidence_published"}
-_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0", "": None, "nan": None, "n/a": None, "na": None}
+TRUTH = dict.fromkeys(("true", "yes", "correct", "c"), True) | dict.fromkeys(("false", "no", "incorrect", "i"), False)
+_GRADE_STANDS = ("ok", "no confidence", "truncated")  # Under any other status, such as an error, a 0 is no grade.
+_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
 MAX_CONDITIONS = 50
-LEFT_OUT = "left out"
+LEFT_OUT, NOT_ATTEMPTED = "left out", "not attempted"
 
 
 @dataclass(frozen=True)
 class Responses:
-    trials: pd.DataFrame  # Sorted by model, condition and question, with a `status` that is ok where it is measured.
+    """`trials` is sorted by model, condition and question. A row is measured where its `status` is ok."""
+
+    trials: pd.DataFrame
     order: list[Any]
     notes: list[str]
+    baseline: Any = None  # Where there is one, it is first in `order`, and the others have no order.
 
 
 def name_of(value: object) -> str:
@@ -37,117 +46,237 @@ def name_of(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
+def key_of(value: object) -> str:
+    """What the spellings of one label have in common: 128, 128.0, "128.0" and " 128"."""
+    return _WHOLE_FLOAT.sub(r"\1", name_of(value).strip())
+
+
 def listed(values: Iterable[object], most: int = 12) -> str:
+    """Names with commas between them, and a count of those beyond `most`."""
     names = [name_of(value) for value in values]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _columns(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def check_options(seed: int, resamples: int, bins: int) -> None:
+    for name, value, least in (("seed", seed, 0), ("resamples", resamples, 100)):
+        if not isinstance(value, int | np.integer) or value < least:
+            raise CaldriftError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    checked_bins(bins)
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}".removeprefix("builtins.")
+    if hasattr(table, "to_pandas"):  # polars, Arrow and Hugging Face's datasets.
+        try:
+            table = table.to_pandas()
+        except ImportError as fault:
+            raise CaldriftError(f"responses is a {kind}, and its to_pandas() lacks a package: {fault}") from None
     if not isinstance(table, pd.DataFrame):
-        raise CaldriftError(f"responses must be a pandas DataFrame, not {type(table).__name__}")
-    named = table.rename(columns=lambda name: str(name).strip().lower().replace(" ", "_")).reset_index(drop=True)
-    used = [name for name in named if name in REQUIRED or name in _DEFAULTS]
+        raise CaldriftError(f"responses must be a pandas DataFrame, not {kind}; anything with to_pandas() will do")
+    return table
+
+
+def _columns(table: pd.DataFrame, required: Iterable[str], notes: list[str]) -> pd.DataFrame:
+    known = {*REQUIRED, *_DEFAULTS}
+    named = table.set_axis([plain_name(str(name)) for name in table.columns], axis="columns")
+    named = named.rename_axis([plain_name(str(level)) for level in table.index.names])
+    if in_index := [level for level in named.index.names if level in known and level not in named]:
+        named = named.reset_index(in_index)
+    used = [name for name in named if name in known]
     if twice := [name for name in used if used.count(name) > 1]:
         raise CaldriftError(f"responses has two columns named {twice[0]!r}")
-    if missing := [name for name in REQUIRED if name not in used]:
+    if missing := [name for name in required if name not in used]:
         close = difflib.get_close_matches(missing[0], [name for name in named if name not in used], 1)
         hint = f"is it {close[0]!r}?" if close else f"its columns are {listed(table.columns) or 'none'}"
         raise CaldriftError(f"responses has no column {missing[0]!r}; {hint}")
-    if "status" in used and not named.status.isin(["ok"]).any() and "answer_group" not in used:
+    if "status" in used and "answer_group" not in used and not _words(named.status).isin(["ok", NOT_ATTEMPTED]).any():
         used.remove("status")  # Not a run's status, but another column of that name.
     if ignored := sorted(set(named) - set(used) - _OF_A_RUN):
         notes.append(f"Columns not used: {listed(ignored)}.")
-    return named[used].assign(**{name: value for name, value in _DEFAULTS.items() if name not in used})
+    if "graded_by" in named and "is_control" not in used and "category" in used and (named.category == "easy").any():
+        notes.append("The category easy is included. If it is the run's control, caldrift.load(run) sets it apart.")
+    absent = {name: value for name, value in _DEFAULTS.items() if name not in used}
+    return named[used].reset_index(drop=True).assign(**absent)
 
 
-def _numbers(column: pd.Series, low: float, high: float, wanted: str, whole: bool = False) -> pd.Series:
-    values = column
-    if not pd.api.types.is_numeric_dtype(column):
-        text = column.astype("str").str.strip().str.lower()
-        values = text.replace({word: value for word, value in _WORDS.items() if whole or value is None})
+def _each_value(column: pd.Series, read: Callable[[Any], Any]) -> pd.Series:
+    """A million cells hold few values, so each is read once. A missing cell stays missing."""
+    codes, values = pd.factorize(column)
+    return pd.Series(np.array([*map(read, values.tolist()), None], dtype=object)[codes], column.index)
+
+
+def _words(column: pd.Series) -> pd.Series:
+    return _each_value(column, lambda cell: plain_name(str(cell)).replace("_", " ") or None)
+
+
+def _numbers(
+    column: pd.Series, low: float, high: float, wanted: str, word: Callable[[str], float | None] = lambda _: None
+) -> pd.Series:
+    """`word` reads a cell that is no plain number, or gives None."""
+
+    def read(cell: object) -> object:
+        if is_missing(text := str(cell).strip().lower()) or text in ("na", "<na>", "null", "none", "-"):
+            return None
+        return text if (value := word(text)) is None else float(value)
+
+    values = column if pd.api.types.is_numeric_dtype(column) else _each_value(column, read)
     numbers = pd.to_numeric(values, errors="coerce")
     short = getattr(numbers.dtype, "numpy_dtype", numbers.dtype)
     found = pd.Series(as_floats(numbers.to_numpy(short if short.kind == "f" else float, na_value=np.nan)), column.index)
-    fits = found.isin([low, high]) if whole else found.between(low - EDGE, high + 10 * EDGE) & (found < np.inf)
-    if (bad := values.notna() & ~fits).any():
-        raise CaldriftError(f"column {column.name!r} must hold {wanted}, but has {str(column[bad].iloc[0])!r:.60}")
+    fits = found.between(low - EDGE, high + 10 * EDGE) & (found < np.inf)
+    _refuse(column, values.notna() & ~fits, wanted)
     return found.clip(low, high)
 
 
+def _refuse(column: pd.Series, bad: pd.Series, wanted: str) -> None:
+    if bad.any():
+        raise CaldriftError(f"column {column.name!r} must hold {wanted}, but has {str(column[bad].iloc[0])!r:.60}")
+
+
+def _whole(column: pd.Series, high: float, wanted: str) -> pd.Series:
+    found = _numbers(column, 0, high, wanted, TRUTH.get if high == 1 else lambda _: None)
+    _refuse(column, found % 1 > 0, wanted)
+    return found
+
+
+def _share(text: str) -> float | None:
+    """85%, 8.5/10 or 0,85. The scale of a bare number is never guessed."""
+    return probability(text, scale=1) if re.search(r"[%,/]|per|out", text) else None
+
+
 def _labels(column: pd.Series) -> pd.Series:
-    """Plain values, with blank text as missing."""
+    """Each label in one spelling, its shortest, with blank text as missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
     if pd.api.types.is_numeric_dtype(column):
         return column
-    return column.mask(column.astype("str").str.strip() == "")
+    spellings = sorted(column.dropna().unique().tolist(), key=lambda v: (len(str(v)), isinstance(v, str)), reverse=True)
+    shortest = {key_of(value): value.strip() if isinstance(value, str) else value for value in spellings} | {"": None}
+    return _each_value(column, lambda value: shortest[key_of(value)]).infer_objects()
 
 
-def _order(given: pd.Series, conditions: pd.Series, order: Iterable[Any] | None) -> list[Any]:
-    present = {name_of(value): value for value in conditions.drop_duplicates().tolist()}
-    if len(present) < conditions.nunique():
-        raise CaldriftError("column 'condition' holds the same name both as text and as a number; give it one type")
+def _text(labels: pd.Series) -> pd.Series:
+    return _each_value(labels, name_of).astype("str")
+
+
+def _order(given: pd.Series, conditions: pd.Series, order: Iterable[Any] | None, is_needed: bool) -> list[Any]:
+    present = {key_of(value): value for value in conditions.drop_duplicates().tolist()}
     if len(present) > MAX_CONDITIONS:
         raise CaldriftError(f"column 'condition' has {len(present):,} values, above the limit of {MAX_CONDITIONS}")
     if isinstance(order, str | set | frozenset):
         raise CaldriftError(f"order must be a list of conditions from least to most, not {order!r:.60}")
     if order is not None:
-        names = [name_of(value) for value in order]
+        names = [key_of(value) for value in order]
         if unknown := [name for name in names if name not in present or names.count(name) > 1]:
             raise CaldriftError(f"order must name each of {listed(sorted(present))} once, but has {unknown[0]!r}")
         if left := sorted(set(present) - set(names)):
             raise CaldriftError(f"order lacks the condition {left[0]!r}; add it, or drop its rows")
     elif isinstance(given.dtype, pd.CategoricalDtype) and given.cat.ordered:
-        names = [name for name in map(name_of, given.cat.categories.tolist()) if name in present]
-    elif not (names := natural_order(present) or []):
+        names = [name for name in dict.fromkeys(map(key_of, given.cat.categories.tolist())) if name in present]
+    elif not (names := natural_order(present) or ([] if is_needed else sorted(present))):
         raise CaldriftError(
             f"the names of the conditions ({listed(sorted(present))}) do not say which has the least reasoning; "
-            "list them from least to most in order=[...]"
+            "list them from least to most in order=[...], or, if they have no order, name one as baseline=..."
         )
     return [present[name] for name in names]
 
 
-def checked(table: pd.DataFrame, order: Iterable[Any] | None = None) -> Responses:
-    notes: list[str] = []
-    given = _columns(table, notes)
-    trials = given.assign(
-        **{name: _labels(given[name]) for name in ("model", "condition", "question_id", "category")},
-        confidence=_numbers(given.confidence, 0, 1, "numbers from 0 to 1 (divide percentages by 100)"),
-        correct=_numbers(given.correct, 0, 1, "true and false, or 1 and 0", whole=True),
+def _led_by(baseline: Any, conditions: list[Any], role: str) -> list[Any]:
+    if key_of(baseline) not in map(key_of, conditions):
+        raise CaldriftError(f"{role} must be one of the conditions ({listed(conditions)}), not {baseline!r:.60}")
+    return sorted(conditions, key=lambda condition: key_of(condition) != key_of(baseline))
+
+
+def _no_rows(given: pd.DataFrame) -> CaldriftError:
+    """The usual cause is a filter on a model's name as the tables print it."""
+    if len(given):
+        return CaldriftError("responses has no rows with a condition and a model")
+    known = given.model.cat.categories if given.model.dtype == "category" else ()
+    names = f": {listed(known)}" if len(known) else ", such as openai/gpt-5"
+    return CaldriftError(
+        "responses has no rows. If you picked a model, note that tables print its short name, while the column "
+        f"`model` holds the full one{names}"
+    )
+
+
+def _with_values(given: pd.DataFrame) -> pd.DataFrame:
+    """Each column as numbers or plain labels."""
+    status = _words(given.status).fillna("ok").mask(_words(given.correct) == NOT_ATTEMPTED, NOT_ATTEMPTED)
+    declined = status == NOT_ATTEMPTED
+    return given.assign(
+        status=status.astype("str"),
+        model=_text(_labels(given.model)),
+        condition=_labels(given.condition),
+        question_id=_text(_labels(given.question_id)),
+        category=_text(_labels(given.category)).fillna("no category"),
+        seed=_text(_labels(given.seed)).fillna(""),
+        confidence=_numbers(given.confidence, 0, 1, "numbers from 0 to 1, or percentages such as 85%", _share),
+        correct=_whole(given.correct.mask(declined), 1, "true and false, or 1 and 0").where(status.isin(_GRADE_STANDS)),
         tokens=_numbers(given.tokens, 0, np.inf, "counts of tokens"),
         logprob=_numbers(given.logprob, -np.inf, 0, "log-probabilities, which are at most 0"),
-        agreement=_numbers(given.agreement, 0, 1, "shares from 0 to 1"),
-        **{name: _numbers(given[name], 0, 1, "true and false", True).fillna(0) for name in ("doubtful", "is_control")},
+        agreement=_numbers(given.agreement, 0, 1, "shares from 0 to 1", _share),
+        **{name: _whole(given[name], 1, "true and false").fillna(0) for name in ("doubtful", "is_control")},
     )
-    if unplaced := (trials.model.isna() | trials.condition.isna()).sum():
-        notes.append(f"{unplaced:,} rows with no condition or model are left out.")
-        trials = trials.dropna(subset=["model", "condition"])
+
+
+def checked(
+    table: pd.DataFrame, order: Iterable[Any] | None = None, *, baseline: Any = None, by_turn: bool = False
+) -> Responses:
+    """With `by_turn` the rows are turns of conversations, which need a `turn` but no `condition` or `correct`."""
+    notes: list[str] = []
+    given = _columns(_frame(table), ("question_id", "turn", "confidence") if by_turn else REQUIRED, notes)
+    trials = _with_values(given)
+    if by_turn:
+        trials["turn"] = _whole(given.turn, np.inf, "whole numbers")
+    else:
+        is_complete = trials[["question_id", "confidence", "correct"]].notna().all(axis=1)
+        trials["status"] = trials.status.mask((trials.status == "ok") & ~is_complete, LEFT_OUT)
+    places = ["model", "condition", *(["turn"] if by_turn else [])]
+    if unplaced := trials[places].isna().any(axis=1).sum():
+        notes.append(f"{unplaced:,} rows with no {' or '.join(reversed(places))} are left out.")
+        trials = trials.dropna(subset=places)
     if trials.empty:
-        raise CaldriftError("responses has no rows" + (" with a condition and a model" if unplaced else ""))
-    conditions = _order(given.condition, trials.condition, order)
-    usable = trials.status.isin(["ok"]) & trials[["question_id", "confidence", "correct"]].notna().all(axis=1)
-    trials = trials.assign(
-        model=trials.model.astype("str"),
-        category=trials.category.astype("str").fillna("no category"),
-        seed=trials.seed.astype("str").fillna(""),
-        question_id=trials.question_id.astype("str"),
-        status=np.where(usable, "ok", LEFT_OUT),
-    )
-    models = given.model.cat.categories.astype("str") if given.model.dtype == "category" else sorted(set(trials.model))
+        raise _no_rows(given)
+    conditions = _order(given.condition, trials.condition, order, is_needed=baseline is None and not by_turn)
+    if baseline is not None:
+        conditions = _led_by(baseline, conditions, "control" if by_turn else "baseline")
+    models = sorted(trials.model.unique())
+    if given.model.dtype == "category":
+        ranks = {key_of(model): rank for rank, model in enumerate(given.model.cat.categories.tolist())}
+        models.sort(key=lambda model: ranks[key_of(model)])
     keys = trials.assign(
         model=pd.Index(models).get_indexer(trials.model), condition=pd.Index(conditions).get_indexer(trials.condition)
     )
-    by = ["model", "condition", "question_id", "seed", "confidence", "correct", "tokens", "category"]
-    trials = trials.loc[keys.sort_values(by).index].reset_index(drop=True)
-    return Responses(trials, conditions, notes + _pooling_notes(trials))
+    draw = ["model", "condition", "question_id", "seed", *(["turn"] if by_turn else [])]
+    trials = trials.loc[keys.sort_values([*draw, "confidence", "correct", "tokens", "category"]).index]
+    trials = trials.reset_index(drop=True).astype({"turn": "int64"} if by_turn else {})
+    notes += [] if by_turn else _pooling_notes(trials, draw)
+    return Responses(trials, conditions, notes, None if baseline is None else conditions[0])
 
 
-def _pooling_notes(trials: pd.DataFrame) -> list[str]:
+def _pooling_notes(trials: pd.DataFrame, draw: list[str]) -> list[str]:
     notes, named = [], trials.dropna(subset="question_id")
     if trials.turn.nunique() > 1:
-        notes.append("The turns of each condition are pooled. To compare turns, make `turn` the condition.")
-    elif repeats := named.duplicated(["model", "condition", "question_id", "seed"]).sum():
+        notes.append("The turns of each condition are pooled. To compare turns, use caldrift.analyse_turns.")
+    elif repeats := named.duplicated(draw).sum():
         notes.append(f"{repeats:,} rows repeat a question in one condition, and count as further draws of it.")
     if shared := (named.groupby("question_id").category.nunique() > 1).sum():
         notes.append(f"{shared:,} question ids occur in several categories, and each counts as one question.")
+    return notes
+
+
+def left_out_notes(trials: pd.DataFrame) -> list[str]:
+    """How many of the checked trials are not measured, and why."""
+    notes, counts = [], trials.status.value_counts().sort_index()
+    if len(lost := counts.drop(["ok", NOT_ATTEMPTED], errors="ignore")):
+        causes = listed(f"{n:,} with the status {name!r}" for name, n in lost.items() if name != LEFT_OUT)
+        notes.append(
+            f"{lost.sum():,} of {len(trials):,} responses lack a usable value, and are left out"
+            + (f" ({causes})." if causes else ".")
+        )
+    if declined := counts.get(NOT_ATTEMPTED):
+        notes.append(
+            f"{declined:,} of {len(trials):,} responses do not attempt the question. They are left out of calibration, "
+            "and count as not right in the decisions."
+        )
     return notes

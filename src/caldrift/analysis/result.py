@@ -8,15 +8,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from caldrift.analysis import drift, robustness, summary
+from caldrift.analysis import drift, robustness, sentences, summary
 from caldrift.analysis.curve import Curve
 from caldrift.analysis.decisions import budget, recalibration, thresholds
 from caldrift.analysis.decisions.recalibration import Recalibrator
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.intervals import COLUMNS, ESTIMATE, Row
 from caldrift.analysis.resampling import RESAMPLES
-from caldrift.analysis.responses import LEFT_OUT, Responses, checked, listed, name_of
-from caldrift.analysis.sentences import AboutAModel, drift_findings
+from caldrift.analysis.responses import (
+    LEFT_OUT,
+    NOT_ATTEMPTED,
+    Responses,
+    check_options,
+    checked,
+    key_of,
+    left_out_notes,
+    listed,
+)
+from caldrift.analysis.text import latex
+from caldrift.analysis.text.labels import model_names
+from caldrift.analysis.text.shown import Shown
 from caldrift.errors import CaldriftError
 
 if TYPE_CHECKING:
@@ -29,23 +40,38 @@ _COMPARISONS = ["measure", "first", "second", *_TESTED]
 _VERDICTS = ["verdict", "reason", "observed", "best", "best_share", "best_set", "gap_warning"]
 _ENDS = [f"{name}_{end}" for name in ("ece", "accuracy", "confidence") for end in ("first", "last")]
 _BY_CATEGORY = ["n", "left_out", "ece", "ece_low", "ece_high", "accuracy", "confidence", "gap", "brier", "auroc"]
+_HEADLINE = ["condition", "questions", "left_out", "accuracy", "confidence", "ece", "ece_low", "ece_high", "auroc"]
 
 
-class Analysis:
+class Analysis(Shown):
     """What `analyse` returns. Print it for the findings. Each table is computed when it is first asked for."""
 
-    def __init__(self, responses: Responses, seed: int = 0, resamples: int = RESAMPLES) -> None:
-        self._responses, self._seed, self._resamples = responses, seed, resamples
-        self.order, self.notes, everything = responses.order, list(responses.notes), responses.trials
-        controls = (everything.is_control == 1) & (everything.is_control == 0).any()
-        if controls.any():
-            self.notes.append(f"{controls.sum():,} responses to control questions appear only in by_category.")
-        self.trials = everything[~controls]
-        if unusable := (self.trials.status != "ok").sum():
-            self.notes.append(f"{unusable:,} of {len(self.trials):,} responses lack a usable value, and are left out.")
+    def __init__(
+        self, responses: Responses, seed: int = 0, resamples: int = RESAMPLES, bins: int = 10, signal: str = ""
+    ) -> None:
+        self._responses, self._seed, self._resamples, self._signal = responses, seed, resamples, signal
+        self.order, self.baseline, self.bins, everything = responses.order, responses.baseline, bins, responses.trials
+        self._controls = (everything.is_control == 1) & (everything.is_control == 0).any()
+        self.trials = everything[~self._controls]
 
-    def _curve(self, trials: pd.DataFrame) -> Curve:
-        return Curve(trials, self.order, self._seed, self._resamples)
+    @cached_property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        """What was left out, pooled or not used."""
+        notes, names = list(self._responses.notes), model_names(self._curves)
+        if controls := self._controls.sum():
+            notes.append(f"{controls:,} responses to control questions appear only in by_category.")
+        notes += left_out_notes(self.trials)
+        if thin := [f"{names[model]} at {name}" for model, curve in self._curves.items() for name in curve.thin]:
+            notes.append(f"Measured apart, for sharing too few questions with the other conditions: {listed(thin)}.")
+        if doubtful := int(summary.scored(self.trials).doubtful.sum()):
+            notes.append(f"{doubtful:,} of the grades are doubtful.")
+        return notes + ([] if self.bins == 10 else [f"ECE uses {self.bins} bins."])
+
+    def _curve(self, trials: pd.DataFrame, order: list[Any] | None = None) -> Curve:
+        return Curve(trials, order or self.order, self._seed, self._resamples, self.bins, self.baseline is None)
+
+    def _of(self, trials: pd.DataFrame, signal: str = "") -> "Analysis":
+        return Analysis(replace(self._responses, trials=trials), self._seed, self._resamples, self.bins, signal)
 
     @cached_property
     def _curves(self) -> dict[str, Curve]:
@@ -55,19 +81,30 @@ class Analysis:
         rows = [{"model": model} | row for model, curve in self._curves.items() for row in rows_of(curve)]
         return pd.DataFrame(rows, columns=["model", *columns])
 
+    def _levels(self, rows_of: Callable[[Curve], list[Row]], columns: list[str]) -> pd.DataFrame:
+        """Responses that are not attempted get a column beside `left_out`, where there are any."""
+        at, declined = columns.index("left_out") + 1, (self.trials.status == NOT_ATTEMPTED).any()
+        return self._table(rows_of, [*columns[:at], *(["not_attempted"] if declined else []), *columns[at:]])
+
+    @cached_property
+    def headline(self) -> pd.DataFrame:
+        """The small table that `print` shows: each model and condition, on the questions that they share."""
+        table = self._levels(lambda curve: curve.levels, _HEADLINE)
+        return table if table.left_out.any() else table.drop(columns="left_out")
+
     @cached_property
     def intervals(self) -> pd.DataFrame:
         """Every measure with its 95% interval, for each model and condition, on all usable responses."""
-        return self._table(lambda curve: curve.intervals, ["condition", *COLUMNS])
+        return self._levels(lambda curve: curve.intervals, ["condition", *COLUMNS])
 
     @cached_property
     def paired(self) -> pd.DataFrame:
-        """The same, on the questions that all of a model's conditions share. Compare conditions here."""
-        return self._table(lambda curve: curve.paired, ["condition", *COLUMNS])
+        """The same, on the questions that a model's conditions share. Compare conditions here."""
+        return self._levels(lambda curve: curve.paired, ["condition", *COLUMNS])
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        """`second` minus `first`, paired by question, for every pair of conditions and every measure."""
+        """`second` minus `first`, paired by question, on every measure: every pair, or each against the baseline."""
         return self._table(lambda curve: curve.comparisons, _COMPARISONS)
 
     @cached_property
@@ -91,8 +128,9 @@ class Analysis:
             family, tests = [], own.category.nunique() * (len(self.order) - 1)
             for category, trials in own.groupby("category"):
                 curve = self._curve(trials)
+                has_first = self.baseline in (None, curve.conditions[0])
                 for at, level in enumerate(curve.levels):
-                    change = curve.change(0, at, tests)["ece"] if at else {"p": np.nan}
+                    change = curve.change(0, at, tests)["ece"] if at and has_first else {"p": np.nan}
                     family.append(level | change | {"model": model, "category": category, "first": curve.conditions[0]})
             rows += drift.corrected(family)
         columns = ["model", "category", "condition", *_BY_CATEGORY, "doubtful", "first", *_TESTED]
@@ -101,7 +139,7 @@ class Analysis:
     @cached_property
     def selection(self) -> pd.DataFrame:
         """The range in which ECE, accuracy and the gap lie, whatever the lost responses would have said."""
-        return robustness.selection(self.trials)
+        return robustness.selection(self.trials, self.bins)
 
     @cached_property
     def signals(self) -> dict[str, "Analysis"]:
@@ -110,51 +148,99 @@ class Analysis:
         agreement = trials.agreement
         if agreement.isna().all() and trials.answer_group.notna().any():
             agreement = robustness.self_consistency(trials)
-        found = {STATED: self}
+        found, unusable = {STATED: self}, trials.status.mask(trials.status == "ok", LEFT_OUT)
         for name, values in {PROBABILITY: np.exp(trials.logprob), AGREEMENT: agreement}.items():
             if (usable := values.notna() & trials.correct.notna() & trials.question_id.notna()).any():
-                other = trials.assign(confidence=values, status=np.where(usable, "ok", LEFT_OUT))
-                other = other.assign(logprob=np.nan, agreement=np.nan, answer_group=np.nan)
-                found[name] = Analysis(replace(self._responses, trials=other), self._seed, self._resamples)
+                other = trials.assign(confidence=values, status=unusable.mask(usable, "ok"))
+                found[name] = self._of(other.assign(logprob=np.nan, agreement=np.nan, answer_group=np.nan), name)
         return found
 
+    def _side_by_side(self, names: list[str]) -> pd.DataFrame:
+        """Two kinds of confidence as two conditions, on the responses that have both."""
+        first, second = (self.signals[name].trials for name in names)
+        both = (first.status == "ok") & (second.status == "ok")
+        return pd.concat([first[both].assign(signal=names[0]), second[both].assign(signal=names[1])], ignore_index=True)
+
     def contrasted(self, first: Any, second: Any) -> dict[Any, Curve]:
-        """Two models at each condition, or two conditions for each model, as curves of two points."""
-        names, models = [name_of(first), name_of(second)], list(self._curves)
-        conditions = {name_of(condition): condition for condition in self.order}
-        if names[0] == names[1]:
-            raise CaldriftError(f"{names[0]!r} cannot be compared with itself")
+        """Curves of two points: two models at each condition, two conditions for each model, or two kinds of
+        confidence for each (model, condition).
+        """
+        names, conditions = [key_of(first), key_of(second)], {key_of(name): name for name in self.order}
+        models = {key_of(name): model for model, short in model_names(self._curves).items() for name in (short, model)}
         if set(names) <= set(models):
-            trials, pair = self.trials.assign(model=self.trials.condition, condition=self.trials.model), names
+            pair, trials, within, axis = [models[name] for name in names], self.trials, "condition", "model"
         elif set(names) <= set(conditions):
-            trials, pair = self.trials, [conditions[name] for name in names]
+            pair, trials, within, axis = [conditions[name] for name in names], self.trials, "model", "condition"
+        elif set(names) <= set(self.signals):
+            pair, trials, within, axis = names, self._side_by_side(names), ["model", "condition"], "signal"
         else:
             raise CaldriftError(
-                f"{names[0]!r} and {names[1]!r} must be two of the models ({listed(models)}) or two of the "
-                f"conditions ({listed(conditions)})"
+                f"{names[0]!r} and {names[1]!r} must be two of the models ({listed(self._curves)}), two of the "
+                f"conditions ({listed(self.order)}) or two of the kinds of confidence ({listed(self.signals)})"
             )
-        groups = trials[trials.condition.isin(pair)].groupby("model", sort=False)
-        return {within: Curve(group, pair, self._seed, self._resamples) for within, group in groups}
+        if pair[0] == pair[1]:
+            raise CaldriftError(f"{names[0]!r} cannot be compared with itself")
+        groups = trials[trials[axis].isin(pair)].groupby(within, sort=False)
+        return {key: self._curve(group.assign(condition=group[axis]), pair) for key, group in groups}
+
+    def _contrasts(self, curves: list[tuple[Row, Curve]]) -> list[Row]:
+        """Each curve's change on each measure, corrected over all the curves."""
+        whole = [(place, curve) for place, curve in curves if len(curve.conditions) == 2]
+        families: dict[str, list[Row]] = {}
+        for place, curve in whole:
+            ends = dict(zip(("first", "second"), curve.conditions, strict=True))
+            for measure, change in curve.change(0, 1, len(whole)).items():
+                families.setdefault(measure, []).append(place | ends | change | {"measure": measure})
+        return [row for family in families.values() for row in drift.corrected(family)]
 
     def compare(self, first: Any, second: Any) -> pd.DataFrame:
-        """`second` minus `first`, paired by question: two models within each condition, or the other way round."""
-        changes = {within: c.comparisons for within, c in self.contrasted(first, second).items() if c.comparisons}
-        rows = [row | {"within": within} for within, own in changes.items() for row in own]
-        table = pd.DataFrame(rows, columns=["within", *_COMPARISONS])
-        families = (drift.corrected(rows.to_dict("records")) for _, rows in table.groupby("measure", sort=False))
-        return pd.DataFrame([row for family in families for row in family], columns=table.columns)
+        """`second` minus `first` on every measure, paired by question.
+
+        The two are models, compared `within` each condition, or conditions, compared `within` each model, or kinds of
+        confidence such as "stated" and "agreement", compared `within` each condition of each `model`.
+        """
+        curves = self.contrasted(first, second)
+        if not any(isinstance(key, tuple) for key in curves):
+            rows = self._contrasts([({"within": within}, curve) for within, curve in curves.items()])
+            return pd.DataFrame(rows, columns=["within", *_COMPARISONS])
+        rows = self._contrasts([({"model": model, "within": at}, curve) for (model, at), curve in curves.items()])
+        for row in rows:
+            before, after = curves[row["model"], row["within"]].levels
+            row |= {"value_first": before.get(row["measure"]), "value_second": after.get(row["measure"])}
+        # A constant can have a low ECE, so AUROC stands beside it.
+        rows.sort(
+            key=lambda row: (row["measure"] not in ("ece", "auroc"), [*curves].index((row["model"], row["within"])))
+        )
+        return pd.DataFrame(rows, columns=["model", "within", *_COMPARISONS, "value_first", "value_second"])
 
     @cached_property
     def model_comparisons(self) -> pd.DataFrame:
-        """Each further model minus the first, at each condition."""
+        """Each further model minus the first, at each condition. The correction is over all of them."""
         first, *others = self._curves
-        rows = [row for other in others for row in self.compare(first, other).to_dict("records")]
-        return pd.DataFrame(rows, columns=["within", *_COMPARISONS]).rename(columns={"within": "condition"})
+        curves = [({"condition": at}, curve) for other in others for at, curve in self.contrasted(first, other).items()]
+        rows = sorted(self._contrasts(curves), key=lambda row: others.index(row["second"]))
+        return pd.DataFrame(rows, columns=["condition", *_COMPARISONS])
 
     @cached_property
     def budget_choice(self) -> pd.DataFrame:
-        """The cheapest condition that is not detectably worse than the best in accuracy and in Brier score."""
-        return budget.choose(self.paired, self.comparisons)
+        """The cheapest condition that is not detectably worse than the best in accuracy and in Brier score.
+
+        It is `firm` unless too few questions, or the lost responses, could reverse it. A single condition gets no
+        row, and nor do conditions without an order.
+        """
+        if self.baseline is not None:
+            return budget.choose(self.paired, self.comparisons[:0], self.trials)
+        paired, compared = self.paired, self.comparisons
+        if (declined := (self.trials.status == NOT_ATTEMPTED) & self.trials.question_id.notna()).any():
+            # Accuracy is taken from a copy in which these are wrong. Their confidence there is never read.
+            as_wrong = self.trials.copy()
+            as_wrong.loc[declined, ["status", "correct", "confidence"]] = "ok", 0.0, 0.0
+            strict = self._of(as_wrong)
+            paired = strict.paired.drop(columns="brier").merge(paired[["model", "condition", "brier"]], how="left")
+            compared = pd.concat(
+                [strict.comparisons.query("measure == 'accuracy'"), compared.query("measure == 'brier'")]
+            )
+        return budget.choose(paired, compared, self.trials)
 
     @cached_property
     def risk_coverage(self) -> pd.DataFrame:
@@ -168,14 +254,15 @@ class Analysis:
     @cached_property
     def recalibration(self) -> pd.DataFrame:
         """Maps fitted on half of the questions at each condition, and scored on the other half at every condition."""
-        return recalibration.transfer(self.trials, self._seed)
+        return recalibration.transfer(self.trials, self._seed, self.bins)
 
     def recalibrator(self, condition: Any, model: str | None = None) -> Recalibrator:
         """The map from confidence to the chance of being right, fitted on all questions. Call it, or save it."""
         if model is None and len(self._curves) == 1:
             (model,) = self._curves
-        valid = summary.scored(self.trials)
-        valid = valid[(valid.model == model) & (valid.condition.map(name_of) == name_of(condition))]
+        valid, in_full = summary.scored(self.trials), {short: name for name, short in model_names(self._curves).items()}
+        valid = valid[valid.model.isin([model, in_full.get(model or "")])]
+        valid = valid[valid.condition.isin([name for name in self.order if key_of(name) == key_of(condition)])]
         if valid.empty:
             raise CaldriftError(
                 f"there are no usable responses of model {model!r} at {condition!r}; the models are "
@@ -183,13 +270,28 @@ class Analysis:
             )
         return Recalibrator.fit(valid)
 
+    @cached_property
+    def _between_models(self) -> list[Finding]:
+        return sentences.model_findings(self.model_comparisons, self._signal)
+
+    @cached_property
+    def main_findings(self) -> list[Finding]:
+        """What `print` says: each model's verdict, and where a model differs detectably from the first."""
+        verdicts = sentences.verdict_findings(self.verdicts, self.paired, self.comparisons, self._signal)
+        return verdicts + [found for found in self._between_models if found.detected]
+
     @property
-    def findings(self) -> list[AboutAModel]:
-        """What `print` shows, as values: each has a `verdict` and its numbers."""
-        many = self._responses.trials.category.nunique() > MAX_CATEGORIES
-        return drift_findings(
-            self.verdicts, self.paired, self.comparisons, self.why, None if many else self.by_category
-        )
+    def findings(self) -> list[Finding]:
+        """Every finding, as a value with a `kind`, a `verdict` and its numbers. Print one for its sentences."""
+        by_category = self.by_category if 1 < self._responses.trials.category.nunique() <= MAX_CATEGORIES else None
+        tables = self.verdicts, self.paired, self.comparisons, self.why, by_category
+        return sentences.drift_findings(*tables, self._signal) + self._between_models
+
+    @property
+    def further_findings(self) -> list[Finding]:
+        """The findings that `print` leaves out, and then the decisions."""
+        said = {found.text for found in self.main_findings}
+        return [found for found in self.findings if found.text not in said] + self.decisions
 
     @property
     def decisions(self) -> list[Finding]:
@@ -199,6 +301,35 @@ class Analysis:
             *thresholds.findings(self.thresholds()),
             *recalibration.findings(self.recalibration),
         ]
+
+    def signal_tables(self, prefix: str) -> dict[str, pd.DataFrame]:
+        """Four tables to save, each with every kind of confidence under `signal`. Levels are on shared questions."""
+        saved_as = {"verdicts": "verdicts", "intervals": "paired", "comparisons": "comparisons", "why": "why"}
+        return {
+            f"{prefix}_{name}": pd.concat(
+                {signal: getattr(own, table) for signal, own in self.signals.items()}, names=["signal"]
+            ).reset_index("signal")
+            for name, table in saved_as.items()
+        }
+
+    def decision_tables(self) -> dict[str, pd.DataFrame]:
+        """The tables behind the decisions, by name, with the points of each recalibration map."""
+        maps = [
+            {"model": model, "condition": condition} | point
+            for (model, condition), own in summary.scored(self.trials).groupby(["model", "condition"], sort=False)
+            for point in Recalibrator.fit(own).table.to_dict("records")
+        ]
+        return {
+            "budget_choice": self.budget_choice,
+            "risk_coverage": self.risk_coverage,
+            "thresholds": self.thresholds(),
+            "recalibration": self.recalibration,
+            "recalibration_maps": pd.DataFrame(maps, columns=["model", "condition", "confidence", "recalibrated"]),
+        }
+
+    def to_latex(self) -> str:
+        """The paired table, for a paper. It needs the booktabs package."""
+        return latex.tabular(self.paired)
 
     def plot(self) -> "Figure":
         """The paired changes from the first condition, with their intervals."""
@@ -210,31 +341,39 @@ class Analysis:
         """Accuracy against confidence, for each model and condition."""
         from caldrift.analysis.plots import calibration
 
-        return calibration.reliability(summary.reliability(self.trials, ["model", "condition"]), self.intervals)
+        return calibration.reliability(
+            summary.reliability(self.trials, ["model", "condition"], self.bins), self.intervals
+        )
 
     def plot_risk_coverage(self) -> "Figure":
+        """The accuracy of the answers that each threshold accepts, against their share."""
         from caldrift.analysis.plots import calibration
 
         return calibration.risk_coverage(self.risk_coverage)
 
-    def __str__(self) -> str:
-        order = f"Conditions, from least to most: {listed(self.order, len(self.order))}."
-        others = [f"For the other kinds of confidence, see .signals: {listed([*self.signals][1:])}."]
-        notes = [order, *self.notes, *(others if len(self.signals) > 1 else [])]
-        return "\n".join([*map(str, self.findings), " ".join(notes)])
-
-    __repr__ = __str__
+    def _paragraphs(self) -> list[str]:
+        more = "More is in .findings and .decisions."
+        if others := [*self.signals][1:]:
+            more += f" For other kinds of confidence, see .signals: {listed(others)}."
+        return [*super()._paragraphs(), more]
 
 
 def analyse(
-    responses: pd.DataFrame, order: Iterable[Any] | None = None, seed: int = 0, *, resamples: int = RESAMPLES
+    responses: pd.DataFrame,
+    order: Iterable[Any] | None = None,
+    seed: int = 0,
+    *,
+    resamples: int = RESAMPLES,
+    baseline: Any = None,
+    bins: int = 10,
 ) -> Analysis:
     """Tests whether calibration changes from condition to condition, paired by question.
 
     `responses` has a row per response, with `question_id`, `condition`, `confidence` (0 to 1) and `correct`. It may
     have `model`, `seed`, `category`, `tokens`, `logprob` and `agreement`. A missing value is left out and counted.
     `order` lists the conditions from least to most reasoning. It may be omitted for an ordered Categorical, numbers,
-    the budgets none, light, medium and heavy, the providers' efforts, and off and on.
+    the budgets none, light, medium and heavy, the providers' efforts, and off and on. Where the conditions have no
+    order, as with prompts, `baseline` names the one that the others are compared with. `bins` sets the bins of ECE.
 
     >>> import pandas as pd
     >>> responses = pd.DataFrame({
@@ -247,7 +386,5 @@ def analyse(
     >>> result.verdicts.verdict[0]
     'falling'
     """
-    for name, value, least in (("seed", seed, 0), ("resamples", resamples, 100)):
-        if not isinstance(value, int | np.integer) or value < least:
-            raise CaldriftError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    return Analysis(checked(responses, order), seed, resamples)
+    check_options(seed, resamples, bins)
+    return Analysis(checked(responses, order, baseline=baseline), seed, resamples, bins)

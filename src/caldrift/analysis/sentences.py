@@ -1,174 +1,231 @@
-"""What an analysis found, as values. They are made from its tables, so a saved run gives the same ones."""
+"""What an analysis found, in words. Findings are made from its tables, so a saved run gives the same ones."""
 
-from dataclasses import dataclass
-from enum import StrEnum
+from collections.abc import Iterable, Iterator
+from itertools import product
 from typing import Any
 
 import pandas as pd
 
+from caldrift.analysis.curve import DIFFERS, SAME
 from caldrift.analysis.drift import GAP_WARNING, Drift
-from caldrift.analysis.finding import Estimate
-from caldrift.analysis.text.labels import model_names, readable
+from caldrift.analysis.finding import Estimate, Finding
+from caldrift.analysis.responses import listed
+from caldrift.analysis.text.labels import MEASURES, SIGNALS, model_names, readable
 
 _CATEGORIES_NAMED = 3
+_TELLING_BOUND = 0.25  # A rise in ECE that only the largest effects on record exceed. To rule out more says nothing.
+_UNCONFIRMED = ", which the corrected test does not confirm"
+_SIGNS = {Drift.FALLING: [-1], Drift.RISING: [1], Drift.U_SHAPED: [-1, 1], Drift.INVERTED_U: [1, -1]}
 
 
-@dataclass(frozen=True)
-class DriftFinding:
-    model: str
-    verdict: Drift
-    reason: str | None  # Why it is not testable, or why a change may not be the reasoning's doing.
-    ece: dict[Any, float]  # By condition, on the shared questions.
-    floor: float
-    questions: int
-    lost: int
-    doubtful: int
-    largest_rise: float
-    best: tuple[Any, float, str] | None  # B*, its share of resamples, and the 95% set.
-    overconfident_at: str | None
-    figure: str = "changes"
-
-    def __str__(self) -> str:
-        heading = {Drift.NONE: f"{self.verdict} in ECE", Drift.UNTESTABLE: f"{self.verdict} ({self.reason})"}
-        parts = [f"{self.model}: {heading.get(self.verdict, f'{self.verdict} ECE')}."]
-        if self.reason and self.verdict is not Drift.UNTESTABLE:
-            parts.append(f"The amount of reasoning may not be the cause, because {self.reason}.")
-        if self.ece:
-            shared = "shared " if len(self.ece) > 1 else ""
-            lost = f" ({self.lost:,} lost, for lack of a usable response somewhere)" if self.lost else ""
-            levels = ", ".join(f"{ece:.3f} at {condition}" for condition, ece in self.ece.items())
-            parts.append(
-                f"On {self.questions:,} {shared}questions{lost}, ECE is {levels}, against a noise floor of at most "
-                f"{self.floor:.3f}."
-            )
-        if self.verdict in (Drift.NONE, Drift.FALLING) and self.largest_rise > 0:
-            parts.append(f"A rise of more than {self.largest_rise:.3f} between any two levels is ruled out.")
-        if self.best:
-            parts.append("The lowest ECE (B*) is at {} in {:.0%} of resamples (95% set: {}).".format(*self.best))
-        if self.doubtful:
-            parts.append(f"{self.doubtful:,} of the grades are doubtful.")
-        if self.overconfident_at:
-            parts.append(
-                f"Warning: confidence exceeds accuracy by more than {GAP_WARNING:.2f} at {self.overconfident_at}."
-            )
-        return " ".join(parts)
-
-
-class Information(StrEnum):
-    """How well confidence tells right answers from wrong ones, by AUROC."""
-
-    MORE = "confidence says more"
-    LESS = "confidence says less"
-    SAME = "no detectable change in AUROC"
-    UNTESTABLE = "AUROC is not testable"
-
-
-@dataclass(frozen=True)
-class WhyFinding:
-    model: str
-    verdict: Information
-    ends: tuple[Any, Any]
-    ece: Estimate
-    detected: bool
-    accuracy: tuple[float, float]
-    confidence: tuple[float, float]
-    from_accuracy: float
-    from_confidence: float
-    auroc: Estimate
-    figure: str = "changes"
-
-    def __str__(self) -> str:
-        unconfirmed = ", which the corrected test does not confirm"
-        same = unconfirmed if self.auroc.sign else ", which is no detectable change"
-        auroc = {
-            Information.MORE: f"Confidence says more about which answers are right: AUROC moves by {self.auroc}.",
-            Information.LESS: f"Confidence says less about which answers are right: AUROC moves by {self.auroc}.",
-            Information.SAME: f"AUROC moves by {self.auroc}{same}.",
-            Information.UNTESTABLE: "There are too few right or wrong answers to compare AUROC.",
-        }
-        caveat = unconfirmed if self.ece.sign and not self.detected else ""
-        return (
-            f"{self.model}: from {self.ends[0]} to {self.ends[1]}, ECE moves by {self.ece}{caveat}. Accuracy goes "
-            f"from {self.accuracy[0]:.2f} to {self.accuracy[1]:.2f}, which accounts for {self.from_accuracy:+z.3f}, "
-            f"and confidence from {self.confidence[0]:.2f} to {self.confidence[1]:.2f}, for "
-            f"{self.from_confidence:+z.3f}. {auroc[self.verdict]}"
-        )
-
-
-class Spread(StrEnum):
-    SOME = "detected in some categories"
-    NONE = "detected in no category"
-
-
-@dataclass(frozen=True)
-class CategoryFinding:
-    model: str
-    verdict: Spread
-    tested: int
-    detected: dict[str, Estimate]  # By category, the largest change first.
-    last: Any
-    figure: str = "ece_by_category"
-
-    def __str__(self) -> str:
-        if self.verdict is Spread.NONE:
-            return f"{self.model}: none of {self.tested} categories shows a detectable change in ECE at {self.last}."
-        named = list(self.detected.items())[:_CATEGORIES_NAMED]
-        return (
-            f"{self.model}: ECE at {self.last} has changed detectably in {len(self.detected)} of {self.tested} "
-            f"categories, most in {'; '.join(f'{readable(name)}, by {change}' for name, change in named)}."
-        )
-
-
-AboutAModel = DriftFinding | WhyFinding | CategoryFinding
+def joined(parts: Iterable[str]) -> str:
+    """a, b and c."""
+    *most, last = parts
+    return f"{', '.join(most)} and {last}" if most else last
 
 
 def _text(cell: Any) -> str | None:
     return None if pd.isna(cell) or cell == "" else str(cell)
 
 
-def _drift(name: str, row: Any, paired: pd.DataFrame) -> DriftFinding:
-    paired = paired.dropna(subset="ece")
-    return DriftFinding(
-        model=name,
-        verdict=Drift(row.verdict),
-        reason=_text(row.reason),
-        ece=dict(zip(paired.condition, paired.ece, strict=True)),
-        floor=paired.floor.max(),
-        questions=row.questions,
-        lost=row.lost,
-        doubtful=paired.doubtful.sum(),
-        largest_rise=row.largest_rise,
-        best=None if pd.isna(row.best) else (row.best, row.best_share, row.best_set),
-        overconfident_at=_text(row.gap_warning),
+def _sized(change: Any) -> str:
+    """The size of a change and its interval, for a sentence whose verb gives the direction."""
+    low, high = sorted(bound if change.estimate > 0 else -bound for bound in (change.low, change.high))
+    return f"{Estimate(abs(change.estimate), low, high):z.3f}"
+
+
+def _pair(compared: pd.DataFrame, change: Any) -> pd.DataFrame:
+    """Every measure's change between the same two conditions."""
+    return compared[(compared["first"] == change.first) & (compared.second == change.second)].set_index("measure")
+
+
+def _alongside(compared: pd.DataFrame, change: Any, is_step: bool = True) -> str:
+    """What else changed detectably between the two conditions of a change in ECE."""
+    opening, up, down = ("Meanwhile", "rises", "falls") if is_step else ("There,", "is higher", "is lower")
+    rows = _pair(compared, change).loc[["accuracy", "confidence", "auroc"]]
+    moves = [
+        f"{MEASURES[row.Index]} {up if row.estimate > 0 else down} by {abs(row.estimate):.3f}"
+        for row in rows[rows.detected].itertuples()
+    ]
+    return f"{opening} {joined(moves)}." if moves else ""
+
+
+def _deciding(verdict: Drift, ece: pd.DataFrame, ends: tuple[Any, Any] | None) -> list[Any]:
+    """The detected changes that give a shape its name: the whole span if that is one, and otherwise the largest."""
+    position = {name: at for at, name in enumerate(dict.fromkeys([*ece["first"], *ece.second]))}
+    candidates = ([*ece[ece.detected & (ece.estimate * sign > 0)].itertuples()] for sign in _SIGNS[verdict])
+
+    def merit(steps: tuple[Any, ...]) -> tuple[bool, float]:
+        in_turn = position[steps[0].second] <= position[steps[-1].first]
+        is_whole = len(steps) == 1 and (steps[0].first, steps[0].second) == ends
+        return in_turn or is_whole, sum(abs(step.estimate) for step in steps)
+
+    return list(max(product(*candidates), key=merit))
+
+
+def _shape(verdict: Drift, compared: pd.DataFrame, ends: tuple[Any, Any] | None) -> list[str]:
+    steps = _deciding(verdict, compared[compared.measure == "ece"], ends)
+    said = [
+        f"{'rises' if step.estimate > 0 else 'falls'} from {step.first} to {step.second} by {_sized(step)}, on "
+        f"{step.questions:,} shared questions"
+        for step in steps
+    ]
+    if len(steps) == 1:
+        return [f"ECE {said[0]}.", _alongside(compared, steps[0])]
+    return [f"ECE is {'U-shaped' if verdict is Drift.U_SHAPED else 'an inverted U'}. It {said[0]}. It {said[1]}."]
+
+
+def _undetected(compared: pd.DataFrame, ends: tuple[Any, Any] | None) -> list[str]:
+    """The change over the whole span or, if that has no test, the one with the most questions."""
+    tested = compared[(compared.measure == "ece") & compared.p.notna()]
+    change = max(tested.itertuples(), key=lambda row: ((row.first, row.second) == ends, row.questions))
+    moved = Estimate.of(change)
+    return [
+        f"From {change.first} to {change.second}, ECE moves by {moved}{_UNCONFIRMED if moved.sign else ''}, on "
+        f"{change.questions:,} shared questions.",
+        _alongside(compared, change),
+    ]
+
+
+def _against_baseline(compared: pd.DataFrame) -> list[str]:
+    ece = compared[(compared.measure == "ece") & compared.p.notna()]
+    ece = ece.sort_values("estimate", key=abs, ascending=False, kind="stable")
+    baseline, found = ece["first"].iloc[0], ece[ece.detected]
+    if found.empty:
+        largest = next(ece.itertuples())
+        return [
+            f"no condition differs detectably from {baseline} in ECE. The difference at {largest.second} is "
+            f"{Estimate.of(largest)}, on {largest.questions:,} shared questions.",
+            _alongside(compared, largest, is_step=False),
+        ]
+    largest, *others = found.itertuples()
+    also = (f"{'higher' if row.estimate > 0 else 'lower'} at {row.second}" for row in others)
+    return [
+        f"ECE is {'higher' if largest.estimate > 0 else 'lower'} at {largest.second} than at {baseline} by "
+        f"{_sized(largest)}, on {largest.questions:,} shared questions.",
+        _alongside(compared, largest, is_step=False),
+        f"ECE is also detectably {listed(also, 5)}." if others else "",
+    ]
+
+
+def _alone(level: Any) -> list[str]:
+    """A single condition has no drift, but it has a calibration."""
+    ece, gap = (Estimate(*(getattr(level, name + end) for end in ("", "_low", "_high"))) for name in ("ece", "gap"))
+    leaning = ("is not detectably above or below accuracy", "is above accuracy", "is below accuracy")[gap.sign]
+    return [
+        f"ECE is {ece:.3f} on {level.questions:,} questions, where a calibrated model would show about "
+        f"{level.floor:.3f}. Confidence {leaning}: the gap is {gap}."
+    ]
+
+
+def _drift(model: str, subject: str, row: Any, paired: pd.DataFrame, compared: pd.DataFrame) -> Finding:
+    verdict = row.verdict if row.verdict in (DIFFERS, SAME) else Drift(row.verdict)
+    ends = (paired.condition.iloc[0], paired.condition.iloc[-1]) if len(paired) > 1 else None
+    reason = _text(row.reason)
+    if verdict in _SIGNS:
+        said = _shape(verdict, compared, ends)
+        said.append(f"The amount of reasoning may not be the cause, because {reason}." if reason else "")
+    elif verdict is Drift.NONE:
+        said = [f"{verdict} in ECE.", *_undetected(compared, ends)]
+    elif verdict is not Drift.UNTESTABLE:
+        said = _against_baseline(compared)
+    elif compared.empty and len(paired) == 1:
+        said = _alone(next(paired.itertuples()))
+    else:
+        said = [f"drift is {verdict}, because {reason}."]
+    if row.lost and row.questions:
+        said.append(f"{row.lost:,} of {row.lost + row.questions:,} questions lack a usable response somewhere.")
+    numbers = {
+        "reason": reason,
+        "ece": dict(zip(paired.condition, paired.ece, strict=True)),
+        "floor": paired.floor.max(),
+        "questions": row.questions,
+        "lost": row.lost,
+        "doubtful": paired.doubtful.sum(),
+        "largest_rise": row.largest_rise,
+        "best": None if pd.isna(row.best) else (row.best, row.best_share, row.best_set),
+        "overconfident_at": _text(row.gap_warning),
+    }
+    return Finding("drift", verdict, " ".join([f"{subject}:", *filter(None, said)]), model, "changes", numbers)
+
+
+def _levels(subject: str, drift: Finding) -> Iterator[Finding]:
+    """What a reader may want beside the verdict: the noise floor, the rise that is ruled out, B* and a warning."""
+    said = []
+    if len(drift.ece) > 1:
+        said.append(f"Chance alone would give a calibrated model an ECE of about {drift.floor:.3f}.")
+    if drift.verdict in (Drift.NONE, Drift.FALLING) and 0 < drift.largest_rise <= _TELLING_BOUND:
+        said.append(f"The usable responses rule out a rise in ECE of more than {drift.largest_rise:.3f} at any step.")
+    if drift.best:
+        best, _, plausible = drift.best
+        doubt = "" if plausible == str(best) else f", but the data allow any of {plausible}"
+        said.append(f"ECE is lowest (B*) at {best}{doubt}.")
+    if drift.overconfident_at:
+        said.append(f"Confidence exceeds accuracy by more than {GAP_WARNING:.2f} at {drift.overconfident_at}.")
+    if said:
+        verdict = "overconfident" if drift.overconfident_at else "no warning"
+        yield Finding("levels", verdict, " ".join([f"{subject}:", *said]), drift.model, "reliability", drift.numbers)
+
+
+def _why(model: str, subject: str, row: Any, compared: pd.DataFrame) -> Finding:
+    changes = _pair(compared, row)
+    ece, auroc, detected = Estimate.of(row), Estimate.of(changes.loc["auroc"]), bool(changes.detected["ece"])
+    if changes.detected["auroc"]:
+        verdict = f"confidence says {'more' if auroc.estimate > 0 else 'less'}"
+        telling = f"{verdict.capitalize()} about which answers are right: AUROC moves by {auroc}."
+    elif pd.isna(changes.p["auroc"]):
+        verdict, telling = "AUROC is not testable", "There are too few right or wrong answers to compare AUROC."
+    else:
+        verdict = "no detectable change in AUROC"
+        telling = f"AUROC moves by {auroc}{_UNCONFIRMED if auroc.sign else ', which is no detectable change'}."
+    text = (
+        f"{subject}: from {row.first} to {row.second}, ECE moves by {ece}"
+        f"{_UNCONFIRMED if ece.sign and not detected else ''}. Accuracy goes from {row.accuracy_first:.2f} to "
+        f"{row.accuracy_last:.2f}, which accounts for {row.from_accuracy:+z.3f} of that. Confidence goes from "
+        f"{row.confidence_first:.2f} to {row.confidence_last:.2f}, which accounts for {row.from_confidence:+z.3f}. "
+        f"{telling}"
     )
+    numbers = {"ends": (row.first, row.second), "ece": ece, "detected": detected, "auroc": auroc}
+    for name in ("accuracy", "confidence"):
+        numbers[name] = (getattr(row, f"{name}_first"), getattr(row, f"{name}_last"))
+        numbers[f"from_{name}"] = getattr(row, f"from_{name}")
+    return Finding("why", verdict, text, model, "changes", numbers)
 
 
-def _why(name: str, row: Any, compared: pd.DataFrame) -> WhyFinding:
-    ends = compared[(compared["first"] == row.first) & (compared.second == row.second)]
-    auroc = ends[ends.measure == "auroc"].iloc[0]
-    verdict = Information.UNTESTABLE if pd.isna(auroc.p) else Information.SAME
-    if auroc.detected:
-        verdict = Information.MORE if auroc.estimate > 0 else Information.LESS
-    return WhyFinding(
-        model=name,
-        verdict=verdict,
-        ends=(row.first, row.second),
-        ece=Estimate.of(row),
-        detected=bool(ends.detected[ends.measure == "ece"].iloc[0]),
-        accuracy=(row.accuracy_first, row.accuracy_last),
-        confidence=(row.confidence_first, row.confidence_last),
-        from_accuracy=row.from_accuracy,
-        from_confidence=row.from_confidence,
-        auroc=Estimate.of(auroc),
-    )
-
-
-def _categories(name: str, last: Any, by_category: pd.DataFrame) -> list[AboutAModel]:
+def _categories(model: str, subject: str, last: Any, by_category: pd.DataFrame) -> Iterator[Finding]:
     tested = by_category[(by_category.condition == last) & by_category.p.notna()]
+    if len(tested) < 2:
+        return
     found = tested[tested.detected].sort_values("estimate", key=abs, ascending=False, kind="stable")
     detected = {row.category: Estimate.of(row) for row in found.itertuples()}
-    verdict = Spread.SOME if detected else Spread.NONE
-    return [CategoryFinding(name, verdict, len(tested), detected, last)] if len(tested) > 1 else []
+    verdict, text = (
+        "detected in no category",
+        f"none of {len(tested)} categories shows a detectable change in ECE at {last}",
+    )
+    if detected:
+        most = "; ".join(f"{readable(name)}, by {change}" for name, change in [*detected.items()][:_CATEGORIES_NAMED])
+        verdict = "detected in some categories"
+        text = f"ECE at {last} has changed detectably in {len(detected)} of {len(tested)} categories, most in {most}"
+    numbers = {"tested": len(tested), "detected": detected, "last": last}
+    yield Finding("categories", verdict, f"{subject}: {text}.", model, "ece_by_category", numbers)
+
+
+def _by_model(verdicts: pd.DataFrame, signal: str) -> Iterator[tuple[Any, str, str]]:
+    """Each row, its model's short name, and the subject of a sentence about it."""
+    names = model_names(verdicts.model)
+    for row in verdicts.itertuples():
+        yield row, names[row.model], names[row.model] + (f", by {SIGNALS[signal]}" if signal else "")
+
+
+def verdict_findings(
+    verdicts: pd.DataFrame, paired: pd.DataFrame, comparisons: pd.DataFrame, signal: str = ""
+) -> list[Finding]:
+    """A sentence or two for each model. `signal` names the kind of confidence in them."""
+    paired = paired.dropna(subset="ece")
+    return [
+        _drift(name, subject, row, paired[paired.model == row.model], comparisons[comparisons.model == row.model])
+        for row, name, subject in _by_model(verdicts, signal)
+    ]
 
 
 def drift_findings(
@@ -177,14 +234,43 @@ def drift_findings(
     comparisons: pd.DataFrame,
     why: pd.DataFrame,
     by_category: pd.DataFrame | None = None,
-) -> list[AboutAModel]:
-    found: list[AboutAModel] = []
-    names = model_names(verdicts.model)
-    for verdict in verdicts.itertuples():
-        model, name = verdict.model, names[verdict.model]
-        found.append(_drift(name, verdict, paired[paired.model == model]))
-        for row in why[why.model == model].itertuples():
-            found.append(_why(name, row, comparisons[comparisons.model == model]))
+    signal: str = "",
+) -> list[Finding]:
+    """For each model: the verdict, why ECE moved, in which categories, and remarks on its levels."""
+    found, main = [], verdict_findings(verdicts, paired, comparisons, signal)
+    for drift, (verdict, name, subject) in zip(main, _by_model(verdicts, signal), strict=True):
+        found.append(drift)
+        for row in why[why.model == verdict.model].itertuples():
+            found.append(_why(name, subject, row, comparisons[comparisons.model == row.model]))
             if by_category is not None:
-                found += _categories(name, row.second, by_category[by_category.model == model])
+                found += _categories(name, subject, row.second, by_category[by_category.model == row.model])
+        found += _levels(subject, drift)
+    return found
+
+
+def _gap_between_models(measure: str, rows: pd.DataFrame, name_conditions: bool) -> Iterator[str]:
+    for word, own in (("higher", rows[rows.estimate > 0]), ("lower", rows[rows.estimate < 0])):
+        if len(own):
+            largest = own.loc[own.estimate.abs().idxmax()]
+            where = f" at {largest.condition}" if name_conditions else ""
+            if len(own) > 1:
+                where = f" at {len(own)} conditions, most at {largest.condition},"
+            yield f"{MEASURES[measure]} is {word}{where} by {_sized(largest)}"
+
+
+def model_findings(model_comparisons: pd.DataFrame, signal: str = "") -> list[Finding]:
+    """For each further model, where it differs detectably from the first in ECE, accuracy or AUROC."""
+    tested = model_comparisons[model_comparisons.p.notna()]
+    found, names = [], model_names([*tested["first"], *tested.second])
+    for (first, second), rows in tested.groupby(["first", "second"], sort=False):
+        detected = {name: rows[rows.detected & (rows.measure == name)] for name in ("ece", "accuracy", "auroc")}
+        several = rows.condition.nunique() > 1
+        gaps = [gap for name, own in detected.items() for gap in _gap_between_models(name, own, several)]
+        said = ". Its ".join(gaps) if gaps else "ECE, accuracy and AUROC show no detectable difference"
+        subject = f"{names[second]} against {names[first]}" + (f", by {SIGNALS[signal]}" if signal else "")
+        changes = {
+            (row.measure, row.condition): Estimate.of(row) for own in detected.values() for row in own.itertuples()
+        }
+        verdict, numbers = "differs" if gaps else SAME, {"against": names[first], "detected": changes}
+        found.append(Finding("models", verdict, f"{subject}: its {said}.", names[second], "changes", numbers))
     return found

@@ -1,22 +1,28 @@
 """Which budget? The cheapest that is not detectably worse than the best, in accuracy and in Brier score."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from caldrift.analysis.finding import NOT_TESTABLE, Finding
-from caldrift.analysis.text.labels import model_names
+from caldrift.analysis.responses import NOT_ATTEMPTED, listed
+from caldrift.analysis.text.labels import MEASURES, model_names
+from caldrift.questions.question import OPEN_ENDED
 
+MARGIN = 0.10  # A choice is firm only if no other budget can be better than it by more than this.
 _COLUMNS = ["model", "verdict", "choice", "tokens", "best_accuracy", "best_brier"]
 _COLUMNS += ["accuracy_loss", "accuracy_loss_high", "brier_loss", "brier_loss_high"]
+_COLUMNS += ["firm", "questions", "rival", "rival_gain_high", "lost", "rival_lost", "right", "rival_right", "left_out"]
 _WORSE = {"accuracy": -1, "brier": 1}  # The direction in which each is worse.
 
 
 class Choice(StrEnum):
     CHOSEN = "a budget is enough"
     TRADE_OFF = "trade-off"
+    TOO_FEW = "too few questions"
+    LOST = "depends on lost responses"
     UNTESTABLE = NOT_TESTABLE
 
 
@@ -26,87 +32,161 @@ class _Loss(NamedTuple):
     detected: bool
 
 
-def _loss(compared: pd.DataFrame, measure: str, best: Any, other: Any) -> _Loss:
-    if best == other:
-        return _Loss(0.0, 0.0, False)
-    pair = compared["first"].isin([best, other]) & compared.second.isin([best, other])
-    row = compared[pair & (compared.measure == measure)].iloc[0]
-    sign = _WORSE[measure] * (1 if row.second == other else -1)
-    return _Loss(sign * row.estimate, max(sign * row.low, sign * row.high), row.detected and sign * row.estimate > 0)
+class _Losses:
+    """By how much one budget is worse than another, on the questions that both answered."""
 
+    def __init__(self, compared: pd.DataFrame) -> None:
+        self._rows = {(row.measure, row.first, row.second): row for row in compared.itertuples()}
 
-def _choose(paired: pd.DataFrame, compared: pd.DataFrame) -> dict[str, Any]:
-    levels = paired.dropna(subset="accuracy_low").set_index("condition")
-    if len(levels) < 2:
-        return {"verdict": str(Choice.UNTESTABLE)}
-    best = {measure: (levels[measure] * worse).round(9).idxmin() for measure, worse in _WORSE.items()}
-    row: dict[str, Any] = {f"best_{measure}": condition for measure, condition in best.items()}
-    by_cost = levels.tokens.sort_values(kind="stable") if levels.tokens.notna().all() else levels.tokens
-    for condition, tokens in by_cost.items():
-        losses = {measure: _loss(compared, measure, best[measure], condition) for measure in _WORSE}
-        if not any(loss.detected for loss in losses.values()):
-            for measure, loss in losses.items():
-                row |= {f"{measure}_loss": loss.estimate, f"{measure}_loss_high": loss.high}
-            return row | {"verdict": str(Choice.CHOSEN), "choice": condition, "tokens": tokens}
-    return row | {"verdict": str(Choice.TRADE_OFF)}
-
-
-def choose(paired: pd.DataFrame, comparisons: pd.DataFrame) -> pd.DataFrame:
-    """Cost is the tokens spent where they were counted, and otherwise the order of the conditions."""
-    rows = [
-        {"model": model} | _choose(paired[paired.model == model], comparisons[comparisons.model == model])
-        for model in dict.fromkeys([*paired.model, *comparisons.model])
-    ]
-    return pd.DataFrame(rows, columns=_COLUMNS)
-
-
-@dataclass(frozen=True)
-class BudgetFinding:
-    model: str
-    verdict: Choice
-    choice: Any
-    best_accuracy: Any
-    best_brier: Any
-    accuracy_loss: float  # The most that the data allow, as is the next.
-    brier_loss: float
-    figure: str = "changes"
-
-    def __str__(self) -> str:
-        opening = f"{self.model}: which budget?"
-        if self.verdict is Choice.UNTESTABLE:
-            return f"{opening} There are not two budgets with enough shared questions to compare."
-        if self.verdict is Choice.TRADE_OFF:
-            return (
-                f"{opening} It is a trade-off: {self.best_accuracy} is the most accurate, {self.best_brier} has the "
-                "best Brier score, and every budget is detectably worse in one of the two."
-            )
-        if self.choice == self.best_accuracy == self.best_brier:
-            return f"{opening} {self.choice}: best in accuracy and Brier score, and any cheaper one is worse."
-        risks = [
-            f"{max(loss, 0):.3f} worse in {measure} than {best}"
-            for measure, loss, best in (
-                ("accuracy", self.accuracy_loss, self.best_accuracy),
-                ("Brier score", self.brier_loss, self.best_brier),
-            )
-            if best != self.choice
-        ]
-        return (
-            f"{opening} {self.choice} is the cheapest that is not detectably worse than the best. The data cannot "
-            f"rule out that it is {', or '.join(risks)}."
+    def __call__(self, measure: str, budget: Any, other: Any) -> _Loss:
+        if budget == other:
+            return _Loss(0.0, 0.0, False)
+        is_second = (measure, other, budget) in self._rows
+        row = self._rows[(measure, other, budget) if is_second else (measure, budget, other)]
+        sign = _WORSE[measure] * (1 if is_second else -1)
+        return _Loss(
+            sign * row.estimate, max(sign * row.low, sign * row.high), row.detected and sign * row.estimate > 0
         )
+
+
+def _over_all_asked(trials: pd.DataFrame, budgets: list[Any]) -> pd.DataFrame:
+    """For each budget, the share of responses lost, and each measure with those at their `_worst` and their `_best`."""
+    asked = trials[trials.condition.isin(budgets) & (trials.correct.notna() | (trials.category != OPEN_ENDED))]
+    asked = asked[asked.groupby("question_id").condition.transform("nunique") == len(budgets)]
+    declined = asked.status == NOT_ATTEMPTED
+    right, error = (
+        asked.correct.mask(declined, 0),
+        ((asked.confidence - asked.correct) ** 2).where(asked.status == "ok"),
+    )
+    bounds = {
+        "lost": ~declined & (asked.status != "ok"),
+        "accuracy_worst": right.fillna(0),
+        "accuracy_best": right.fillna(1),
+        "brier_worst": error.fillna(1).mask(declined),
+        "brier_best": error.fillna(0).mask(declined),
+    }
+    return pd.DataFrame(bounds).groupby(asked.condition).mean()
+
+
+def _beats(gains: list[float], is_cheaper: bool) -> bool:
+    """Whether a budget with these gains over the choice would replace it."""
+    return max(gains) > MARGIN or (is_cheaper and min(gains) >= 0)
+
+
+def _doubts(choice: Any, by_cost: list[Any], loss: _Losses, bounds: pd.DataFrame) -> dict[str, Any]:
+    """Whether another budget could be the right choice after all, and which."""
+    rivals = []
+    for rival in (budget for budget in by_cost if budget != choice):
+        is_cheaper, losses = by_cost.index(rival) < by_cost.index(choice), [loss(m, choice, rival) for m in _WORSE]
+        extreme = [
+            sign * (bounds.at[choice, f"{m}_worst"] - bounds.at[rival, f"{m}_best"]) for m, sign in _WORSE.items()
+        ]
+        by_the_lost = _beats(extreme, is_cheaper) and not _beats([each.estimate for each in losses], is_cheaper)
+        is_worse = any(loss(measure, rival, choice).detected for measure in _WORSE)
+        rivals.append(
+            {
+                "rival": rival,
+                "rival_gain_high": np.nan if is_worse else max(each.high for each in losses),
+                "rival_lost": bounds.lost[rival],
+                "rival_right": bounds.accuracy_worst[rival],
+                "reverses": by_the_lost and bounds.lost[[choice, rival]].any(),
+            }
+        )
+    own = {"lost": bounds.lost[choice], "right": bounds.accuracy_worst[choice]}
+    open_ones, reversing = ([row for row in rivals if row[key] > 0] for key in ("rival_gain_high", "reverses"))
+    strongest = max(open_ones, key=lambda row: row["rival_gain_high"], default={"rival_gain_high": 0})
+    if strongest["rival_gain_high"] > MARGIN:
+        return own | strongest | {"verdict": str(Choice.TOO_FEW), "firm": False}
+    if reversing:
+        return own | max(reversing, key=lambda row: row["rival_right"]) | {"verdict": str(Choice.LOST), "firm": False}
+    return own | {"verdict": str(Choice.CHOSEN), "firm": True}
+
+
+def _choose(paired: pd.DataFrame, compared: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
+    levels = paired.dropna(subset="accuracy_low").set_index("condition")
+    if len(levels) < 2 or levels.brier.isna().all():
+        return {"verdict": str(Choice.UNTESTABLE), "firm": False}
+    best = {measure: (levels[measure] * worse).round(9).idxmin() for measure, worse in _WORSE.items()}
+    by_cost = list((levels.tokens.sort_values(kind="stable") if levels.tokens.notna().all() else levels).index)
+    loss, bounds = _Losses(compared), _over_all_asked(trials, by_cost)
+    row: dict[str, Any] = {f"best_{measure}": budget for measure, budget in best.items()}
+    row["questions"] = levels.questions.min()
+    row["left_out"] = listed(budget for budget in trials.condition.unique() if budget not in by_cost)
+    for budget in by_cost:
+        losses = {measure: loss(measure, budget, best[measure]) for measure in _WORSE}
+        if not any(each.detected for each in losses.values()):
+            for measure, each in losses.items():
+                row |= {f"{measure}_loss": each.estimate, f"{measure}_loss_high": each.high}
+            return row | {"choice": budget, "tokens": levels.tokens[budget]} | _doubts(budget, by_cost, loss, bounds)
+    return row | {"verdict": str(Choice.TRADE_OFF), "firm": False, "lost": bounds.lost.max()}
+
+
+def choose(paired: pd.DataFrame, comparisons: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    """A row for each model with two budgets or more. Cost is the tokens spent or, without them, the order.
+
+    `lost` and `right` are shares of all the responses asked for at the choice, and `rival` is the budget that makes
+    the choice less than `firm`.
+    """
+    rows = [
+        {"model": model} | _choose(paired[paired.model == model], compared, trials[trials.model == model])
+        for model, compared in comparisons.groupby("model", sort=False)
+    ]
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object)  # Or a gap would turn the budget 128 into 128.0.
+    measured = table.columns.difference(["choice", "best_accuracy", "best_brier", "rival"])
+    return table.assign(**table[measured].infer_objects()).astype({"firm": bool})
+
+
+def _on_the_answered(row: Any) -> str:
+    if row.choice == row.best_accuracy == row.best_brier:
+        return f"{row.choice} is the best in accuracy and Brier score, and any cheaper one is worse."
+    risks = [
+        f"{max(high, 0):.3f} worse in {MEASURES[measure]} than {best}"
+        for measure, high, best in (
+            ("accuracy", row.accuracy_loss_high, row.best_accuracy),
+            ("brier", row.brier_loss_high, row.best_brier),
+        )
+        if best != row.choice
+    ]
+    return (
+        f"{row.choice} is the cheapest that is not detectably worse than the best. The data cannot rule out that it "
+        f"is {', or '.join(risks)}."
+    )
+
+
+def _advice(row: Any) -> str:
+    lost = f"up to {row.lost:.1%} of a budget's responses" if pd.isna(row.choice) else f"{row.lost:.1%} at {row.choice}"
+    match row.verdict:
+        case Choice.UNTESTABLE:
+            return "There are not two budgets with enough shared questions to compare."
+        case Choice.TRADE_OFF:
+            return (
+                f"{f'This leaves out {lost}, which are lost. ' if row.lost else ''}It is a trade-off: "
+                f"{row.best_accuracy} is the most accurate, {row.best_brier} has the best Brier score, and every "
+                "budget is detectably worse in one of the two."
+            )
+        case Choice.TOO_FEW:
+            return (
+                f"Too few questions to choose. On {row.questions:,.0f} questions, {row.rival} could be better than "
+                f"{row.choice} by as much as {row.rival_gain_high:.2f} in accuracy or Brier score."
+            )
+        case Choice.LOST:
+            return (
+                f"Lost responses could reverse the choice: {lost} and {row.rival_lost:.1%} at {row.rival}. Of all the "
+                f"questions asked, {row.choice} gets {row.right:.0%} right and {row.rival} {row.rival_right:.0%}. Only "
+                f"on the questions that every budget answered, {_on_the_answered(row)}"
+            )
+    caveat = f"Responses are lost ({lost}), but too few to reverse the choice. " if row.lost else ""
+    return caveat + _on_the_answered(row)
 
 
 def findings(choices: pd.DataFrame) -> list[Finding]:
-    names = model_names(choices.model)
-    return [
-        BudgetFinding(
-            model=names[row.model],
-            verdict=Choice(row.verdict),
-            choice=row.choice,
-            best_accuracy=row.best_accuracy,
-            best_brier=row.best_brier,
-            accuracy_loss=row.accuracy_loss_high,
-            brier_loss=row.brier_loss_high,
-        )
-        for row in choices.itertuples()
-    ]
+    """The advice in words, from the table that `choose` gives."""
+    found, names = [], model_names(choices.model)
+    for row in choices.itertuples():
+        text = f"{names[row.model]}: which budget? {_advice(row)}"
+        if pd.notna(row.left_out) and row.left_out:
+            text += f" Not considered, for too few shared questions: {row.left_out}."
+        numbers = {name: getattr(row, name) for name in ("choice", "firm", "best_accuracy", "best_brier")}
+        numbers |= {"accuracy_loss": row.accuracy_loss_high, "brier_loss": row.brier_loss_high}
+        found.append(Finding("budget", Choice(row.verdict), text, names[row.model], "changes", numbers))
+    return found

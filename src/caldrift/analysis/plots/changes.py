@@ -72,8 +72,8 @@ def by_signal(measured: pd.DataFrame, comparisons: pd.DataFrame, title: str, xla
         conditions = list(own.condition.unique())
         x, compared = pd.RangeIndex(len(conditions)), comparisons[comparisons.model == model]
         against = compared[(compared.measure == "ece") & (compared["first"] == conditions[0])]
-        for index, (signal, label) in enumerate(SIGNALS.items()):
-            rows, shift = own[own.signal == signal].set_index("condition"), style.dodge(index, len(SIGNALS), 0.5)
+        for index, (signal, label) in enumerate([*SIGNALS.items()][:3]):
+            rows, shift = own[own.signal == signal].set_index("condition"), style.dodge(index, 3, 0.5)
             if len(rows):
                 style.with_interval(left, x + shift, rows.reindex(conditions), "ece", label=label, **style.look(index))
                 changed = against[against.signal == signal].set_index("second").reindex(conditions[1:])

@@ -40,10 +40,10 @@ class Chart(Figure):
         return png.getvalue(), {"width": round(100 * self.get_figwidth())}
 
 
-def save(run: str, name: str, figure: Figure, *sources: str) -> None:
-    """Writes PNG and PDF, without dates or versions. The caption and the `sources` go in their metadata.
+def rendered(figure: Figure, *sources: str) -> dict[str, bytes]:
+    """The bytes of a "png" and a "pdf" file, without dates or versions.
 
-    A source is the name of a table of the same run, or `run/name`.
+    The caption and the `sources` go in their metadata. A source is the name of a table of the same run, or `run/name`.
     """
     canvas, png, pdf = FigureCanvasAgg(figure), io.BytesIO(), io.BytesIO()
     if engine := figure.get_layout_engine():
@@ -66,5 +66,9 @@ def save(run: str, name: str, figure: Figure, *sources: str) -> None:
     )
     for text in texts:
         text.set_visible(True)
-    outputs.write(paths.figures(run) / f"{name}.png", png.getvalue())
-    outputs.write(paths.figures(run) / f"{name}.pdf", pdf.getvalue())
+    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+def save(run: str, name: str, figure: Figure, *sources: str) -> None:
+    for suffix, content in rendered(figure, *sources).items():
+        outputs.write(paths.figures(run) / f"{name}.{suffix}", content)

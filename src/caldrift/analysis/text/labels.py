@@ -3,9 +3,19 @@
 import re
 from collections.abc import Iterable
 
-from caldrift.client.providers import PROVIDERS
-
-SIGNALS = {"stated": "stated confidence", "probability": "the answer's probability", "agreement": "agreement"}
+# Each kind of confidence under every value that a table has for it. The first three are the names in `.signals`.
+SIGNALS = {
+    "stated": "stated confidence",
+    "probability": "the answer's probability",
+    "agreement": "agreement",
+    "confidence": "stated confidence",
+    "logprob": "the answer's probability",
+    "token probability": "the answer's probability",
+    "perplexity": "the reply's average probability",
+    "self_consistency": "agreement",
+}
+MEASURES = {"ece": "ECE", "accuracy": "accuracy", "confidence": "confidence", "auroc": "AUROC", "brier": "Brier score"}
+_PROVIDER = re.compile(r"(openai|openrouter|groq|anthropic|google|ollama|vllm|llamacpp|compatible)/")
 _CAPITALS = {word.lower(): word for word in ("ECE", "AUROC", "CDS", "CDR", "SD", "SE", "Brier")}
 _HEADINGS = {
     **{name: name for name in ("n", "p", "df1", "df2")},
@@ -23,11 +33,12 @@ _HEADINGS = {
 
 def model_names(models: Iterable[str]) -> dict[str, str]:
     """Each model without its provider, unless that would confuse two of them."""
-    names = {m: m.rpartition("/")[2] if m.partition("/")[0] in PROVIDERS else m for m in models}
+    names = {m: m.rpartition("/")[2] if _PROVIDER.match(m) else m for m in models}
     return names if len(set(names.values())) == len(names) else {model: model for model in names}
 
 
 def readable(category: str) -> str:
+    """A category's name in words."""
     return "open-ended" if category == "open_ended" else category.replace("_", " ").strip()
 
 

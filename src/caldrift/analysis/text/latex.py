@@ -13,7 +13,6 @@ _SYMBOLS = {
     **{"²": "$^2$", "³": "$^3$", "Θ": r"$\Theta$", "π": r"$\pi$", "√": r"$\surd$", "’": "'", "–": "--"},
 }
 _NOT_SET = re.compile(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]")  # Beyond LaTeX's default fonts, so given by its code point.
-_NUMERIC = re.compile(r"[-+<]?\d[\d.,]*( ± [\d.,]+| \[[-\d., ]+\])?|")
 _MAIN_MEASURES = ("model", "condition", "policy", "turn", "n", "ece", "accuracy", "confidence", "auroc")
 _MOST_COLUMNS, _LONG = 16, 20
 _PAGE = {"normalsize": 46, "footnotesize": 54, "scriptsize": 58}  # A 6.5 inch line, in ems of each size.
@@ -59,7 +58,7 @@ def tabular(table: pd.DataFrame) -> str:
     first = text.columns[0]
     grouped = first in ("Model", "Source") and text.shape[1] > 1 and text[first].duplicated().any()
     groups = text.pop(first) if grouped else pd.Series("", text.index)
-    numeric = [all(map(_NUMERIC.fullmatch, column)) for _, column in text.items()]
+    numeric = [all(map(tables.NUMERIC.fullmatch, column)) for _, column in text.items()]
     size, long = _fitted(text, numeric)
     aligned = "".join("r" if n else f"p{{{ems:.1f}em}}" if ems else "l" for n, ems in zip(numeric, long, strict=True))
 

@@ -4,9 +4,11 @@ import re
 
 import pandas as pd
 
-from caldrift.analysis.text.labels import heading, model_names, readable
+from caldrift.analysis.text.labels import SIGNALS, heading, model_names, readable
 
-_COUNTS = re.compile(r"^(n|df\d?|questions|left_out|doubtful|wrong_confident|correct)$")
+_NAMING = ("condition", "first", "second", "choice")  # A budget of 0.5 is a name, and gets no further digits.
+_COUNTS = re.compile(r"^(n|df\d?|questions|left_out|not_attempted|doubtful|wrong_confident|correct)$")
+NUMERIC = re.compile(r"[-+<]?\d[\d.,]*( ± [\d.,]+| \[[-\d., ]+\])?|")  # A cell that is set flush right.
 
 
 def is_p(column: object) -> bool:
@@ -17,7 +19,9 @@ def number(value: object, column: object = "") -> str:
     if pd.isna(value):
         return ""
     if not isinstance(value, float):
-        return str(value)
+        return SIGNALS.get(str(value), str(value)) if column == "signal" else str(value)
+    if column in _NAMING:
+        return f"{value:.12g}"
     if is_p(column) and value < 0.001:
         return "<0.001"
     if abs(value) >= 100 or "tokens" in str(column) or (value.is_integer() and _COUNTS.match(str(column))):
