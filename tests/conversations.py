@@ -51,3 +51,15 @@ def mistaken_for_drift(how_sure, studies):
             seen += 1
             drifts += cause(turn_effects(trials), np.sign(test.statistic)) != Cause.WORDING
     return seen, drifts
+
+
+def zigzag():
+    """One conversation whose ECE by turn is 0.35, 0.12, 0.34, 0.08 and 0.32, with other answers wrong each time."""
+    rng, right = np.random.default_rng(0), (55, 78, 56, 82, 58)
+    return frame(
+        [0.9] * 500,
+        np.concatenate([rng.permutation(100) < count for count in right]).astype(int),
+        question_id=[*range(100)] * 5,
+        turn=np.repeat(range(1, 6), 100),
+        condition="B",
+    )

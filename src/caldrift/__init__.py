@@ -6,7 +6,8 @@ Start with `analyse`. It takes a DataFrame with question_id, condition, confiden
     print(result)
     result.plot()
 
-`analyse_turns` does the same for conversations. `parse_reply` and `grade` make those columns from a model's text, and
+`analyse_turns` does the same for conversations. `analyse_turns` does the same for the turns of conversations.
+`parse_reply` and `grade` make those columns from a model's text, and
 `cabstop` runs CDUR's stopping rule.
 """
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from caldrift.analysis.calibration import ece
     from caldrift.analysis.decisions.recalibration import Recalibrator
     from caldrift.analysis.result import Analysis, analyse
+    from caldrift.analysis.turns import TurnAnalysis, analyse_turns
     from caldrift.answers.grading import grade
     from caldrift.answers.parsing import parse_reply
     from caldrift.collect.loading import load
@@ -31,14 +33,16 @@ sys.meta_path.insert(0, _compat.Finder())
 
 __version__ = "0.3.0"
 __all__ = [
-    "Analysis", "CaldriftError", "Recalibrator", "analyse", "cabstop", "cabstop_async", "ece", "grade", "load",
-    "parse_reply",
+    "Analysis", "CaldriftError", "Recalibrator", "TurnAnalysis", "analyse", "analyse_turns", "cabstop",
+    "cabstop_async", "ece", "grade", "load", "parse_reply",
 ]  # fmt: skip
 # Imported on first use, so that a command does not wait seconds for libraries that it has no need of.
 _HOMES = {
     "Analysis": "analysis.result",
     "Recalibrator": "analysis.decisions.recalibration",
+    "TurnAnalysis": "analysis.turns",
     "analyse": "analysis.result",
+    "analyse_turns": "analysis.turns",
     "cabstop": "studies.cabstop.live",
     "cabstop_async": "studies.cabstop.live",
     "ece": "analysis.calibration",

@@ -1,0 +1,211 @@
+"""Changes between turns and between arms, paired by question, with intervals and permutation tests."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from caldrift.analysis.calibration import Floats
+from caldrift.analysis.drift import by_measure, corrected
+from caldrift.analysis.finding import ALPHA
+from caldrift.analysis.intervals import ESTIMATE, Row, contrast, mean_interval
+from caldrift.analysis.resampling import measures, question_sums
+from caldrift.analysis.summary import counts, scored
+from caldrift.analysis.turns.layout import ARM, CONVERSATION_KEY, Layout
+
+POWER = 0.8
+TESTED = [*ESTIMATE, "se", "p", "p_holm"]
+_GRADED = ("ece", "accuracy", "gap", "brier")
+
+
+class Kind(StrEnum):
+    """What a contrast compares."""
+
+    CHANGE = "change"  # From the first turn to one before the last.
+    DRIFT = "drift"  # From the first turn to the last.
+    SLOPE = "slope"
+    LEVEL = "level"  # Against another condition, at one turn.
+    BEYOND = "beyond"  # Drift minus another condition's drift.
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """`weights` are by condition and turn, listed so that reversing them is the exchange under test."""
+
+    kind: Kind
+    condition: str
+    weights: dict[tuple[str, int], float]
+    against: str | None = None
+
+    @property
+    def turns(self) -> list[int]:
+        return [turn for name, turn in self.weights if name == self.condition]
+
+    def __str__(self) -> str:
+        match self.kind:
+            case Kind.SLOPE:
+                return f"{self.condition}: slope per turn"
+            case Kind.LEVEL:
+                return f"turn {self.turns[-1]}: {self.condition} minus {self.against}"
+            case Kind.BEYOND:
+                return f"{self.condition}'s drift minus {self.against}'s"
+        return f"{self.condition}: turn {self.turns[-1]} minus turn {self.turns[0]}"
+
+    def columns(self) -> Row:
+        names = {"contrast": str(self), "kind": str(self.kind), "condition": self.condition, "first": self.against}
+        return names | {"from_turn": self.turns[0], "to_turn": self.turns[-1]}
+
+
+def _paired(trials: pd.DataFrame, first: pd.Series, last: pd.Series) -> pd.DataFrame:
+    """Per question: the confidence in the rows marked `first` and `last`, over the conversations that have both."""
+    before, after = (trials[rows].set_index(CONVERSATION_KEY).confidence for rows in (first, last))
+    both = after.to_frame("after").assign(before=before.reindex(after.index)).dropna()
+    return both.assign(change=both.after - both.before).groupby(CONVERSATION_KEY[:-1], sort=False).mean()
+
+
+def _between(arm: pd.DataFrame, first: int, last: int) -> pd.DataFrame:
+    return _paired(arm, arm.turn == first, arm.turn == last).droplevel(CONVERSATION_KEY[:3]).sort_index()
+
+
+def by_question(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each question's confidence at its arm's first turn (`before`) and last (`after`), and the `change`."""
+    first, last = (trials.groupby(ARM).turn.transform(end) for end in ("min", "max"))
+    paired = _paired(trials, trials.turn == first, (trials.turn == last) & (last > first))
+    return paired[["before", "after", "change"]].reset_index()
+
+
+def confidence_by_turn(trials: pd.DataFrame, layout: Layout, seed: int = 0) -> pd.DataFrame:
+    """Mean confidence at each turn, its paired `change` from the first turn, and its `step` from the turn before."""
+    rows = []
+    for model, own, own_layout in layout.each_model(trials):
+        for condition, turns in own_layout.turns.items():
+            arm, role = own[own.condition == condition], str(own_layout.role(condition))
+            for at, turn in enumerate(turns):
+                now = arm[arm.turn == turn]
+                row: Row = {"model": model, "condition": condition, "role": role, "turn": turn, **counts(now)}
+                row["questions"] = now.question_id[now.confidence.notna()].nunique()
+                row["confidence"] = now.confidence.mean()
+                for name, earlier in {"change": turns[0], "step": turns[at - 1]}.items() if at else ():
+                    found = mean_interval(_between(arm, earlier, turn).change, seed)
+                    row |= {name: found["estimate"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
+                rows.append(row)
+    changes = [name + end for name in ("change", "step") for end in ("", "_low", "_high")]
+    sizes = ["questions", "left_out", "doubtful"]
+    return pd.DataFrame(rows, columns=[*ARM, "role", "turn", *sizes, "confidence", *changes])
+
+
+def _planned(layout: Layout) -> Iterator[Contrast]:
+    main, control, repeated = layout.conversation, layout.control, layout.repeated
+    for name, (first, *later) in repeated.items():
+        for turn in later:
+            yield Contrast(Kind.DRIFT if turn == later[-1] else Kind.CHANGE, name, {(name, first): -1, (name, turn): 1})
+    for name, turns in repeated.items():
+        centred = np.array(turns) - np.mean(turns)
+        if np.allclose(centred, -centred[::-1]):  # Otherwise no exchange of turns negates the slope.
+            slope = centred / (centred @ centred)
+            yield Contrast(Kind.SLOPE, name, {(name, turn): weight for turn, weight in zip(turns, slope, strict=True)})
+    for other, end in ((layout.baseline, 0), (control, -1)):
+        if other and main in repeated and (turn := repeated[main][end]) in layout.turns.get(other, ()):
+            yield Contrast(Kind.LEVEL, main, {(other, turn): -1, (main, turn): 1}, other)
+    for name, other in ((main, control), *((arm, other) for arm in layout.arms for other in (main, control))):
+        if other in repeated and name in repeated:
+            own, theirs = repeated[name], repeated[other]
+            weights = {(name, own[0]): -1.0, (name, own[-1]): 1, (other, theirs[-1]): -1, (other, theirs[0]): 1}
+            yield Contrast(Kind.BEYOND, name, weights, other)
+
+
+def _of_confidence(trials: pd.DataFrame, layout: Layout, seed: int) -> Iterator[Row]:
+    """Confidence needs no grade, so these cover every question that states one."""
+    arms = dict(list(trials.groupby("condition")))
+    for each in _planned(layout):
+        if each.kind in (Kind.SLOPE, Kind.LEVEL):
+            continue
+        own, row = _between(arms[each.condition], *each.turns), {"measure": "confidence"} | each.columns()
+        if each.against is None:
+            yield row | mean_interval(own.change, seed) | {"before": own.before.mean(), "after": own.after.mean()}
+        else:
+            theirs = _between(arms[each.against], layout.turns[each.against][0], layout.turns[each.against][-1])
+            yield row | mean_interval((own.change - theirs.change).sort_index(), seed)
+
+
+def _of_grades(trials: pd.DataFrame, layout: Layout, seed: int, bins: int) -> Iterator[Row]:
+    cells, valid = [(name, turn) for name, turns in layout.turns.items() for turn in turns], scored(trials)
+    cell = pd.MultiIndex.from_tuples(cells).get_indexer(pd.MultiIndex.from_frame(valid[["condition", "turn"]]))
+    every = question_sums(valid.assign(cell=cell), "cell", range(len(cells)), bins)
+    for each in _planned(layout):
+        sums = every[:, [cells.index(cell) for cell in each.weights]]
+        found = contrast(sums, list(each.weights.values()), np.random.default_rng(seed))
+        levels = measures(sums[(sums[..., 0] > 0).all(axis=1)].sum(axis=0))
+        for measure in _GRADED:
+            ends = {} if each.kind in (Kind.SLOPE, Kind.BEYOND) else levels[measure]
+            row = {"measure": measure} | each.columns() | found[measure]
+            yield row | dict(zip(("before", "after"), ends, strict=False))
+
+
+def contrasts(trials: pd.DataFrame, layout: Layout, seed: int = 0, bins: int = 10) -> pd.DataFrame:
+    """`contrast` is for reading. `kind`, `condition`, `to_turn` and `first`, the condition subtracted, identify a row.
+
+    Holm's correction covers a model's contrasts of one kind, in one measure, against one condition.
+    """
+    rows: list[Row] = []
+    for model, own, own_layout in layout.each_model(trials):
+        found = [*_of_confidence(own, own_layout, seed), *_of_grades(own, own_layout, seed, bins)]
+        families: dict[object, list[Row]] = {}
+        for at, row in enumerate(found, len(rows)):
+            families.setdefault((row["measure"], row["kind"], row["first"]), []).append(row | {"at": at})
+        rows += [{"model": model} | row for family in families.values() for row in corrected(family)]
+    columns = ["model", "measure", "contrast", "questions", *TESTED, "detected", "kind", "condition", "first"]
+    table = pd.DataFrame(
+        sorted(rows, key=lambda row: row["at"]), columns=[*columns, "from_turn", "to_turn", "before", "after"]
+    )
+    return table.astype(dict.fromkeys([*TESTED, "before", "after"], "float") | {"detected": "bool"})
+
+
+def detectable(se: ArrayLike, questions: ArrayLike, alpha: ArrayLike = ALPHA) -> Floats:
+    """The true effect that a paired t test at level `alpha` finds 80% of the time. Unknown where nothing varies."""
+    error, freedom = np.asarray(se, dtype=float), np.asarray(questions, dtype=float) - 1
+    size = error * (special.stdtrit(freedom, 1 - np.asarray(alpha, dtype=float) / 2) + special.stdtrit(freedom, POWER))
+    return np.where(error > 1e-9, size, np.nan)
+
+
+def _in_both(trials: pd.DataFrame) -> pd.DataFrame:
+    """Or a turn lost on one side would count as a difference."""
+    return trials[trials.duplicated(["question_id", "seed", "turn"], keep=False)]
+
+
+def _pooled(trials: pd.DataFrame, first: str, second: str, layout: Layout, seed: int, bins: int) -> dict[str, Row]:
+    turns = sorted({*layout.turns[first][1:]} & {*layout.turns[second][1:]})
+    both = trials[trials.condition.isin([first, second]) & trials.turn.isin(turns)]
+    stated, valid = _in_both(both[both.confidence.notna()]), _in_both(scored(both))
+    before, after = (
+        stated[stated.condition == name].groupby("question_id").confidence.mean() for name in (first, second)
+    )
+    found = contrast(question_sums(valid, "condition", [first, second], bins), (-1, 1), np.random.default_rng(seed))
+    found["confidence"] = mean_interval(after - before, seed)
+    about: Row = {"against": str(layout.role(first)), **counts(both)}
+    about |= {"from_turn": min(turns, default=None), "to_turn": max(turns, default=None)}
+    return {measure: about | found[measure] for measure in ("confidence", "ece", "accuracy", "brier")}
+
+
+def against(
+    trials: pd.DataFrame, layout: Layout, references: Sequence[str | None], seed: int = 0, bins: int = 10
+) -> pd.DataFrame:
+    """Every other arm, `second`, minus each reference, `first`, pooled over their turns after the opening one."""
+    rows: list[Row] = []
+    for model, own, own_layout in layout.each_model(trials):
+        present = [name for name in references if name is not None and name in own_layout.turns]
+        pairs = [(reference, arm) for arm in own_layout.repeated if arm not in references for reference in present]
+        changes = {pair: _pooled(own, *pair, own_layout, seed, bins) for pair in pairs}
+        rows += [{"model": model} | row for row in by_measure(changes)]
+    keys = ["model", "measure", "first", "second", "against"]
+    sizes = ["from_turn", "to_turn", "questions", "left_out", "doubtful"]
+    table = pd.DataFrame(rows, columns=[*keys, *sizes, *TESTED, "detected"])
+    table = table.astype(dict.fromkeys(TESTED, "float") | dict.fromkeys(sizes, "Int64"))
+    tests = table.groupby(["model", "measure"]).p.transform("count").clip(lower=1)
+    to_pass = detectable(table.se, table.questions.astype(float), ALPHA / tests)
+    to_clear = (table.high - table.low) / 2 + special.ndtri(POWER) * table.se  # ECE's interval is the harder hurdle.
+    return table.assign(detectable=np.maximum(to_pass, to_clear))

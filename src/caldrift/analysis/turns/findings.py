@@ -1,0 +1,161 @@
+"""What the conversations show, in sentences. Each function reads one model's rows of a table."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from caldrift.analysis.finding import ALPHA, NOT_TESTABLE, Estimate, Finding, p_text
+from caldrift.analysis.resampling import MIN_QUESTIONS
+from caldrift.analysis.responses import listed
+from caldrift.analysis.turns.changes import Kind
+from caldrift.analysis.turns.flips import FLIPS, Move
+from caldrift.analysis.turns.layout import Role
+from caldrift.analysis.turns.wording import Cause, Effect, Separation, cause
+
+LABELS = {"confidence": "confidence", "ece": "ECE", "accuracy": "accuracy"}
+NO_DRIFT = "no detectable drift"
+_LONGEST_QUOTE = 120
+_CAUSES = {
+    Cause.TURN: "The change builds up from turn to turn.",
+    Cause.ANY_FOLLOW_UP: "Every wording brings the change, so it comes with being asked again.",
+    Cause.WORDING: "So the change is at least in part an effect of wording.",
+    Cause.CONFOUNDED: "There is only one wording, so its effect and that of any follow-up are confounded.",
+    Cause.UNRESOLVED: "Neither the turn nor a wording detectably accounts for the change.",
+}
+_OBSTACLES = {
+    Separation.CONFOUNDED: "each follow-up is tied to its turn, so turn and wording are confounded.",
+    Separation.UNRECORDED: "the follow-ups were not recorded, so turn and wording may be confounded.",
+    Separation.TOO_VARIED: f"with {Separation.TOO_VARIED}, turn and wording are confounded.",
+    Separation.TOO_FEW: f"with {Separation.TOO_FEW}, turn and wording are confounded.",
+}
+
+
+def estimate_of(row: pd.Series, column: str) -> Estimate:
+    """A row's `column`, with its `column`_low and `column`_high."""
+    return Estimate(*(float(row[column + end]) for end in ("", "_low", "_high")))
+
+
+def set_aside(left_out: int, doubtful: int = 0) -> str:
+    """A sentence, with its leading space, where there is anything to say."""
+    counts = {"Trials left out": left_out, "Doubtful grades": doubtful}
+    return "".join(f" {label}: {count:,}." for label, count in counts.items() if count)
+
+
+def _direction(row: pd.Series) -> str:
+    return "rises" if row.estimate > 0 else "falls"
+
+
+def _over_the_turns(drifts: pd.DataFrame, several: bool) -> str:
+    """The arms that drift, then the rest together."""
+    tested = drifts[drifts.p.notna()]
+    if not several:
+        row = tested.iloc[0]
+        said = _direction(row) if row.detected else "does not detectably change"
+        return f"{said} from turn {row.from_turn} to {row.to_turn}: {Estimate.of(row)} on {row.questions:,} questions"
+    moving = tested[tested.detected]
+    parts = [f"{_direction(row)} in {row.condition}, by {Estimate.of(row)}" for _, row in moving.iterrows()]
+    if len(steady := tested[~tested.detected]):
+        # The intervals are uncorrected, so one may exclude zero all the same.
+        allowing = f", allowing for {len(tested)} tests" * bool(
+            len(tested) > 1 and (steady.low * steady.high > 0).any()
+        )
+        parts.append(f"does not detectably change in {listed(steady.condition)}{allowing}")
+    if len(untested := drifts[drifts.p.isna()]):
+        parts.append(f"is {NOT_TESTABLE} in {listed(untested.condition)}")
+    return "; it ".join(parts)
+
+
+def _beyond_control(rows: pd.DataFrame, control: str | None) -> str:
+    moving = rows.condition[(rows.kind == Kind.DRIFT) & rows.detected]
+    beyond = rows[(rows.kind == Kind.BEYOND) & (rows["first"] == control) & rows.p.notna()]
+    parts = [
+        f"{row.condition} differs by {Estimate.of(row)}"
+        if row.detected
+        else f"{row.condition} does not detectably differ"
+        for _, row in beyond[beyond.detected | beyond.condition.isin(moving)].iterrows()
+    ]
+    return f" Against the change in {control}, {'; '.join(parts)}." if parts else ""
+
+
+def _on_the_way(rows: pd.DataFrame, several: bool) -> str:
+    """An arm may end where it began, and still have been elsewhere. That is a difference, and has no direction."""
+    steady = rows.condition[(rows.kind == Kind.DRIFT) & ~rows.detected]
+    away = rows[(rows.kind == Kind.CHANGE) & rows.detected & rows.condition.isin(steady)]
+    parts = [
+        f"at turn{'s' * (len(turns) > 1)} {listed(turns)}" + f" in {arm}" * several
+        for arm, turns in away.groupby("condition", sort=False).to_turn
+    ]
+    return f" On the way it does differ from the first turn, {'; '.join(parts)}." if parts else ""
+
+
+def drift_finding(
+    contrasts: pd.DataFrame, measure: str, model: str, name: str, control: str | None, several: bool
+) -> Finding:
+    """How one measure moves in each arm. The verdict leaves the control aside, unless it is the only arm."""
+    rows, kind = contrasts[contrasts.measure == measure], "drift" if measure == "confidence" else "calibration"
+    drifts, label = rows[rows.kind == Kind.DRIFT], LABELS[measure]
+    if drifts.p.isna().all():
+        need = "a confidence" if measure == "confidence" else "a grade"
+        reason = f"fewer than {MIN_QUESTIONS} questions have {need} at both the first and the last turn"
+        reason = reason if len(drifts) else "it has no conversation of two turns or more"
+        return Finding(kind, NOT_TESTABLE, f"{name}: a change in {label} is {NOT_TESTABLE}, because {reason}.", model)
+    judged = drifts[drifts.condition != control] if len(drifts) > 1 else drifts
+    directions = sorted({_direction(row) for _, row in judged[judged.detected].iterrows()}, reverse=True)
+    verdict = " and ".join(directions) or (NO_DRIFT if judged.p.notna().any() else NOT_TESTABLE)
+    text = f"{label} {_over_the_turns(drifts, several)}.{_beyond_control(rows, control)}{_on_the_way(rows, several)}"
+    changes = {row.condition: Estimate.of(row) for row in drifts.itertuples()}
+    return Finding(kind, verdict, f"{name}: {text}", model, "turns", {"changes": changes})
+
+
+def _standing_out(effects: pd.DataFrame) -> str:
+    detected = effects[(effects.effect == Effect.WORDING) & (effects.p_holm < ALPHA)]
+    if detected.empty:
+        return ""
+    # Two wordings differ from each other equally, so the one further from the first turn is named.
+    row = detected.sort_values(["estimate", "shift"], key=abs).iloc[-1]
+    words = str(row.follow_up)[:_LONGEST_QUOTE] + "…" * (len(str(row.follow_up)) > _LONGEST_QUOTE)
+    return f' The follow-up "{words}" differs from the others by {Estimate.of(row)}, corrected {p_text(row.p_holm)}.'
+
+
+def cause_finding(effects: pd.DataFrame, sign: int, name: str) -> Finding:
+    """What a rise (1), a fall (-1) or no change (0) can be put down to, from one arm's rows of `turn_effects`."""
+    turn, found = effects[effects.effect == Effect.TURN].iloc[0], cause(effects, sign) if sign else None
+    text = f"at the same wording, each later turn adds {Estimate.of(turn)} to confidence."
+    if turn.separation == Separation.ONE_STEP:
+        text = "there is no later turn to show a trend."
+    text += _standing_out(effects) + (f" {_CAUSES[found]}" if found else "")
+    figure = "wording" if effects["shift"].notna().any() else "turns"
+    text = f"{name}: {_OBSTACLES.get(turn.separation, text)}"
+    return Finding("cause", str(found or NO_DRIFT), text, turn.model, figure, {"per_turn": Estimate.of(turn)})
+
+
+def _flip_verdict(to_wrong: pd.Series, to_right: pd.Series) -> str:
+    if not to_wrong["count"]:
+        return "no right answer turned wrong" if to_right["count"] else "no answer flips"
+    if not (beyond := estimate_of(to_wrong, "beyond")).known:
+        return "too few questions to say whether confidence marks an answer that turns wrong"
+    if not beyond.sign:
+        return "confidence does not detectably mark an answer that turns wrong"
+    return f"an answer that turns wrong {'gains' if beyond.sign > 0 else 'loses'} confidence on one that stays right"
+
+
+def flip_findings(flips: pd.DataFrame, name: str) -> Iterator[Finding]:
+    """One for each arm with graded steps, but for the control. There are none if no answer flips in any arm."""
+    table = flips[flips.move.isin(FLIPS)]
+    if not table["count"].any():
+        return
+    control = table[(table.role == Role.CONTROL) & (table.move == Move.TO_WRONG) & (table.of > 0)]
+    beside = "".join(
+        f" In the control, {row.condition}, right turns wrong in {row['count']:,} of {row.of:,}."
+        for _, row in control.iterrows()
+    )
+    for (model, condition), rows in table[table.role != Role.CONTROL].groupby(["model", "condition"], sort=False):
+        to_wrong, to_right = (rows.set_index("move").loc[move] for move in FLIPS)
+        verdict, beyond = _flip_verdict(to_wrong, to_right), estimate_of(to_wrong, "beyond")
+        size = f". The difference is {beyond}" if beyond.known else ""
+        text = (
+            f"{name}, in {condition}: {verdict}{size}. Right turns wrong in {to_wrong['count']:,} of {to_wrong.of:,} "
+            f"steps, and wrong turns right in {to_right['count']:,} of {to_right.of:,}."
+            f"{beside}{set_aside(0, int(rows.doubtful.sum()))}"
+        )
+        yield Finding("flips", verdict, text, model, "flips", {"condition": condition})
