@@ -11,7 +11,7 @@ from matplotlib.collections import LineCollection, PathCollection
 from PIL import Image
 from support import frame
 
-from caldrift import analyse, paths
+from caldrift import analyse, outputs, paths
 from caldrift.analysis.intervals import intervals, mean_intervals
 from caldrift.analysis.plots import calibration, style
 from caldrift.analysis.summary import reliability
@@ -122,7 +122,7 @@ def test_the_caption_is_on_the_png_and_not_on_the_pdf(monkeypatch):
     )
     ax.set_xlabel("An axis")
     monkeypatch.setattr(RendererPdf, "draw_text", lambda _, gc, x, y, text, *rest, **more: written.append(text))
-    style.save("mine", "plain", figure, "intervals")
+    outputs.save_figure("mine", "plain", figure, "intervals")
     assert [text for text in written if not text[0].isdigit()] == ["An axis"]
     with Image.open(paths.figures("mine") / "plain.png") as png:
         assert (png.info["Title"], png.info["Source"]) == ("A title", "intervals")

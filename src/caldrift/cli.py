@@ -57,12 +57,12 @@ def _analyse(run: str, make: str) -> None:
 
 def _show(run: str) -> None:
     from caldrift import outputs
-    from caldrift.analysis.text import tables
+    from caldrift.analysis.text.shown import table_text
     from caldrift.report import findings
 
     if outputs.has(run, "headline"):
         found = outputs.load(run, "findings")
-        print(f"\n{tables.for_readers(outputs.load(run, 'headline')).to_string(index=False)}\n")
+        print(f"\n{table_text(outputs.load(run, 'headline'))}\n")
         print(*found.text[found.main], sep="\n")
     else:  # The notebooks of earlier releases save none.
         print(*findings.of_run(run), sep="\n")

@@ -1,6 +1,5 @@
 """Writing and reading what can be rebuilt. The same inputs give the same bytes; an unchanged file is untouched."""
 
-import html
 import os
 import re
 from pathlib import Path
@@ -10,19 +9,20 @@ import pandas as pd
 
 from caldrift import experiments, paths
 from caldrift.analysis.text import latex, tables
+from caldrift.analysis.text.shown import NO_MATHS as NO_MATHS
+from caldrift.analysis.text.shown import sentence_html as sentence_html
+from caldrift.analysis.text.shown import table_html as table_html
 from caldrift.errors import CaldriftError
 from caldrift.paths import check_run as check_run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-NO_MATHS = "tex2jax_ignore mathjax_ignore"
 _FOR_PAPERS = re.compile(r"table\d|^(intervals|policies)(_published)?$")
-_WHOLE = re.compile(r"\bp (=|&lt;) [\d.]{1,6}|(?<!\S)(?=\S{0,23}\d)(?=\S{0,23}\w-\w)\S{3,24}(?!\S)")
 _TEXT_COLUMNS = (
     *("model", "question_id", "category", "answer", "expected", "predicted"),
     *("condition", "first", "second", "last", "best", "best_set", "gap_warning"),  # These and the next name conditions.
-    *("choice", "best_accuracy", "best_brier", "fitted_on", "scored_on"),
+    *("choice", "best_accuracy", "best_brier", "rival", "thin", "fitted_on", "scored_on"),
 )
 # A spreadsheet would run these as formulas. An apostrophe keeps them text, and `load` takes it off again.
 _FORMULA = re.compile(r"^(?![+-]?[\d./]+$)(?=[=+\-@\t\r'])")
@@ -68,24 +68,6 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     )
 
 
-def sentence_html(sentence: object) -> str:
-    """Escaped. A browser may not break a name such as GPT-5.2 at its hyphen, or part a p from its value."""
-    escaped = html.escape(str(sentence), quote=False)
-    return _WHOLE.sub(r'<span style="white-space:nowrap">\g<0></span>', escaped)
-
-
-def table_html(table: pd.DataFrame) -> str:
-    """Escaped, and marked so that Jupyter does not read $ as mathematics. Long text gets a box in which it can wrap."""
-
-    def escaped(text: object) -> str:
-        safe = html.escape(" ".join(str(text).split()), quote=False)
-        return f"<div>{safe}</div>" if len(safe) > 40 else safe
-
-    cells = tables.as_text(table).map(escaped).rename(columns=escaped)
-    with pd.option_context("display.max_colwidth", None):
-        return cells.to_html(index=False, border=0, classes=NO_MATHS, escape=False)
-
-
 def save(run: str, name: str, table: pd.DataFrame, tex: str = "") -> pd.DataFrame:
     """Writes `name`.csv, and returns the table as stored. A table for a paper also gets `name`.tex: `tex`, if given."""
     write(paths.processed(run) / f"{name}.csv", csv_bytes(table))
@@ -96,9 +78,10 @@ def save(run: str, name: str, table: pd.DataFrame, tex: str = "") -> pd.DataFram
 
 def save_figure(run: str, name: str, figure: "Figure", *sources: str) -> None:
     """Writes `name`.png and `name`.pdf. A source is the name of a table of the same run, or `run/name`."""
-    from caldrift.analysis.plots.style import save
+    from caldrift.analysis.plots.chart import rendered
 
-    save(run, name, figure, *sources)
+    for ending, content in rendered(figure, *sources).items():
+        write(paths.figures(run) / f"{name}.{ending}", content)
 
 
 def discard(run: str, name: str) -> None:

@@ -331,25 +331,29 @@ class Analysis(Shown):
         """The paired table, for a paper. It needs the booktabs package."""
         return latex.tabular(self.paired)
 
-    def plot(self) -> "Figure":
-        """The paired changes from the first condition, with their intervals."""
+    def plot(self, width: float = latex.WIDTH) -> "Figure":
+        """The paired changes from the first condition, with their intervals. `width` is in inches."""
+        from caldrift.analysis.plots import changes
+
+        return changes.changes(self.comparisons, self.paired, self._counts, self.baseline is None, width)
+
+    def reliability(self, width: float = latex.WIDTH) -> "Figure":
+        """Accuracy against confidence, for each model and condition, on all usable responses."""
         from caldrift.analysis.plots import calibration
 
-        return calibration.changes(self.comparisons, self.paired)
+        bins = summary.reliability(self.trials, ["model", "condition"], self.bins)
+        return calibration.reliability(bins, self._counts, self._signal or STATED, width)
 
-    def reliability(self) -> "Figure":
-        """Accuracy against confidence, for each model and condition."""
-        from caldrift.analysis.plots import calibration
-
-        return calibration.reliability(
-            summary.reliability(self.trials, ["model", "condition"], self.bins), self.intervals
-        )
-
-    def plot_risk_coverage(self) -> "Figure":
+    def plot_risk_coverage(self, width: float = latex.WIDTH) -> "Figure":
         """The accuracy of the answers that each threshold accepts, against their share."""
         from caldrift.analysis.plots import calibration
 
-        return calibration.risk_coverage(self.risk_coverage)
+        return calibration.risk_coverage(self.risk_coverage, self._counts, width)
+
+    @cached_property
+    def _counts(self) -> pd.DataFrame:
+        groups = self.trials.groupby(["model", "condition"], sort=False)
+        return pd.DataFrame({"model": model, "condition": at} | summary.counts(own) for (model, at), own in groups)
 
     def _paragraphs(self) -> list[str]:
         more = "More is in .findings and .decisions."

@@ -14,7 +14,7 @@ from caldrift.questions.question import OPEN_ENDED
 MARGIN = 0.10  # A choice is firm only if no other budget can be better than it by more than this.
 _COLUMNS = ["model", "verdict", "choice", "tokens", "best_accuracy", "best_brier"]
 _COLUMNS += ["accuracy_loss", "accuracy_loss_high", "brier_loss", "brier_loss_high"]
-_COLUMNS += ["firm", "questions", "rival", "rival_gain_high", "lost", "rival_lost", "right", "rival_right", "left_out"]
+_COLUMNS += ["firm", "questions", "rival", "rival_gain_high", "lost", "rival_lost", "right", "rival_right", "thin"]
 _WORSE = {"accuracy": -1, "brier": 1}  # The direction in which each is worse.
 
 
@@ -111,7 +111,7 @@ def _choose(paired: pd.DataFrame, compared: pd.DataFrame, trials: pd.DataFrame) 
     loss, bounds = _Losses(compared), _over_all_asked(trials, by_cost)
     row: dict[str, Any] = {f"best_{measure}": budget for measure, budget in best.items()}
     row["questions"] = levels.questions.min()
-    row["left_out"] = listed(budget for budget in trials.condition.unique() if budget not in by_cost)
+    row["thin"] = listed(budget for budget in trials.condition.unique() if budget not in by_cost)
     for budget in by_cost:
         losses = {measure: loss(measure, budget, best[measure]) for measure in _WORSE}
         if not any(each.detected for each in losses.values()):
@@ -184,8 +184,8 @@ def findings(choices: pd.DataFrame) -> list[Finding]:
     found, names = [], model_names(choices.model)
     for row in choices.itertuples():
         text = f"{names[row.model]}: which budget? {_advice(row)}"
-        if pd.notna(row.left_out) and row.left_out:
-            text += f" Not considered, for too few shared questions: {row.left_out}."
+        if pd.notna(row.thin) and row.thin:
+            text += f" Not considered, for too few shared questions: {row.thin}."
         numbers = {name: getattr(row, name) for name in ("choice", "firm", "best_accuracy", "best_brier")}
         numbers |= {"accuracy_loss": row.accuracy_loss_high, "brier_loss": row.brier_loss_high}
         found.append(Finding("budget", Choice(row.verdict), text, names[row.model], "changes", numbers))

@@ -5,48 +5,66 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy.optimize import isotonic_regression
 
-from caldrift.analysis.calibration import CONFIDENT, bin_of
+from caldrift.analysis.calibration import CONFIDENT, Floats, bin_of
 from caldrift.analysis.plots import style
 from caldrift.analysis.plots.changes import changes as changes
-from caldrift.analysis.text.labels import model_names
+from caldrift.analysis.text.labels import SIGNALS
 
 MARKS = (
-    "A mark's area is its bin's share of the responses, its number is their count, and bars are 95% Wilson intervals."
+    "A mark's area is its bin's share of the responses, and their count is at the edge. Bars are 95% Wilson intervals."
 )
-_FULL_AREA, _STEPS = 260, 20
+_FULL_AREA, _STEPS, _MOST_DIAGRAMS, _MOST_COUNTS = 200, 20, 16, 15
 
 
-def risk_coverage(curve: pd.DataFrame, measured: pd.DataFrame | None = None) -> Figure:
-    """`measured` is any table that counts what was left out."""
+def _across(width: float, least: float) -> int:
+    """How many panels fit side by side."""
+    return max(int(width / least), 1)
+
+
+def risk_coverage(curve: pd.DataFrame, measured: pd.DataFrame | None = None, width: float = style.WIDTH) -> Figure:
+    """The accuracy of the answers that each threshold accepts. `measured` is any table that counts the left out."""
+    share, of_what = ("accepted", "questions asked") if "accepted" in curve else ("coverage", "usable answers")
+    few = curve.condition.nunique() <= len(style.COLOURS)
+    conditions, omitted = style.some_conditions(curve.condition, len(style.COLOURS) if few else 4)
     note = (
         "Each point accepts the answers at or above one confidence. The line is their accuracy, and the band reaches "
-        "down to its lower bound. A flat line means that confidence does not pick out the right answers."
+        "down to its lower bound. A flat line means that confidence does not pick out the right answers. "
+        f"{'' if measured is None else style.left_out_note(measured)} {omitted}"
     )
-    note += "" if measured is None else f" {style.left_out_note(measured)}"
-    conditions = list(curve.condition.unique())
-    if len(conditions) > len(style.COLOURS):
-        conditions = [conditions[at] for at in np.linspace(0, len(conditions) - 1, 4).round().astype(int)]
-        note += " Four conditions are drawn, from the first to the last."
-    figure, models = style.model_panels(curve, "What a confidence threshold buys", note, size=(3.5, 2.9), sharey=True)
+    layout = {"size": (0, 2.2), "columns": _across(width, 2.1), "width": width, "sharey": True}
+    figure, models = style.model_panels(curve, "What a confidence threshold buys", note, **layout)
     for ax, rows in models:
         for index, condition in enumerate(conditions):
-            own, look = rows[rows.condition == condition].sort_values("coverage"), style.look(index)
-            ax.plot(own.coverage, own.accuracy, ms=3, markevery=max(1, len(own) // 25), label=f" {condition}", **look)
-            ax.fill_between(own.coverage, own.low, own.accuracy, color=look["color"], alpha=0.1, lw=0)
-        ax.set(xlabel="Share of answers accepted", ylabel="Accuracy of those accepted", xlim=(0, 1.02))
+            own, look = rows[rows.condition == condition].sort_values(share), style.look(index)
+            ax.plot(own[share], own.accuracy, ms=3, markevery=max(1, len(own) // 25), label=f" {condition}", **look)
+            ax.fill_between(own[share], own.low, own.accuracy, color=look["color"], alpha=0.1, lw=0)
+        ax.set(xlabel=f"Accepted, of the {of_what}", xlim=(0, 1.02), xticks=[0, 0.5, 1])
+        ax.set_ylabel("Accuracy of those accepted", visible=ax.get_subplotspec().is_first_col())
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     style.legend(figure)
     return figure
 
 
 def reliability_axes(ax: Axes) -> None:
+    """The diagonal of perfect calibration, and room above it for the counts."""
     ax.plot([0, 1], [0, 1], ls="--", lw=0.8, color=style.GREY)
-    ax.set(xlim=(-0.06, 1.1), ylim=(-0.1, 1.12), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    ax.set(xlim=(-0.08, 1.1), ylim=(-0.1, 1.3), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+
+
+def _apart(positions: pd.Series, gap: float) -> Floats:
+    """Rising positions in 0 to 1, moved no more than it takes to keep `gap` between them."""
+    steps = gap * np.arange(len(positions))
+    packed = isotonic_regression(positions.to_numpy(float) - steps).x
+    return np.clip(packed, -0.03, 1.05 - steps[-1]) + steps
 
 
 def reliability_points(ax: Axes, bins: pd.DataFrame, index: int, label: str = "_", above: bool = True) -> None:
-    """Each bin's accuracy, with as much ink as it has responses: its share sets its area and its bar's strength."""
+    """Each bin's accuracy, with as much ink as it has responses: its share sets its area and its bar's strength.
+
+    The counts stand in a row `above` the diagram, or below it for a second series, clear of every line.
+    """
     look, share = style.look(index), (bins.n / bins.n.sum()).to_numpy(float)
     fill = look["color"] if above else "none"  # A second series must not hide the first.
     ax.plot([], [], ls="", label=label, mfc=fill, **look)
@@ -56,23 +74,35 @@ def reliability_points(ax: Axes, bins: pd.DataFrame, index: int, label: str = "_
     ax.vlines(bins.confidence, bins.low, bins.high, color=look["color"], lw=1, alpha=strength)
     areas = np.maximum(_FULL_AREA * share, 1)
     ax.scatter(bins.confidence, bins.accuracy, areas, marker=look["marker"], fc=fill, ec=look["color"], lw=0.7)
-    for row, area, alpha in zip(bins.itertuples(), areas, strength, strict=True):
-        # The count clears both the bar and the mark, whose radius is in points.
-        reach = max(row.high - row.accuracy if above else row.accuracy - row.low, np.sqrt(area) / 170) + 0.015
-        y, align = (row.accuracy + reach, "bottom") if above else (row.accuracy - reach, "top")
-        ink = {"color": look["color"], "alpha": max(alpha, 0.6), "fontsize": 6}
-        ax.text(row.confidence, y, f"{row.n:,}", ha="center", va=align, in_layout=False, **ink)
+    if len(bins) > _MOST_COUNTS:
+        return
+    if not above:
+        ax.set_ylim(bottom=-0.3)
+    bins, (y, align) = bins.sort_values("confidence"), (1.08, "bottom") if above else (-0.08, "top")
+    ink = {"color": look["color"], "fontsize": 5.5, "rotation": 90, "ha": "center", "va": align, "in_layout": False}
+    for x, count in zip(_apart(bins.confidence, 0.072), bins.n, strict=True):
+        ax.text(x, y, f"{count:,}" if count < 10_000 else f"{count / 1000:.0f}k", **ink)
 
 
-def reliability(bins: pd.DataFrame, measured: pd.DataFrame) -> Figure:
-    names, conditions = model_names(measured.model), measured.condition.nunique()
-    note = f"{MARKS} Marks below the diagonal are overconfident. {style.left_out_note(measured)}"
-    figure, axes = style.panels(len(measured), "Reliability diagrams", note, (2.4, 2.5), min(max(conditions, 2), 6))
-    for ax, cell in zip(axes, measured.itertuples(), strict=False):
+def reliability(
+    bins: pd.DataFrame, measured: pd.DataFrame, signal: str = "stated", width: float = style.WIDTH
+) -> Figure:
+    """A diagram for each model and condition of `measured`, as far as a page has room. `signal` names the x axis."""
+    conditions, fewer = style.some_conditions(measured.condition, max(_MOST_DIAGRAMS // measured.model.nunique(), 2))
+    names, omitted = style.first_models(measured.model, _MOST_DIAGRAMS // len(conditions))
+    cells = measured[measured.model.isin(names) & measured.condition.isin(conditions)]
+    note = f"{MARKS} Marks below the diagonal are overconfident. {style.left_out_note(measured)} {omitted} {fewer}"
+    most = _across(width, 1.6)
+    columns = most // len(conditions) * len(conditions) or most  # A row holds whole models, if it can.
+    layout = {"width": min(width, 3.25 * len(cells)), "sharey": True}
+    figure, axes = style.panels(len(cells), "Reliability diagrams", note, (0, 2.1), columns, **layout)
+    for ax, cell in zip(axes, cells.itertuples(), strict=False):
         reliability_axes(ax)
         reliability_points(ax, bins[(bins.model == cell.model) & (bins.condition == cell.condition)], 0)
-        ax.set_title(f"{style.wrapped(names[cell.model], 26)}\n{style.wrapped(cell.condition, 20)}, n={cell.n:,}")
-        ax.set(xlabel="Stated confidence", ylabel="Accuracy")
+        title = f"{style.wrapped(names[cell.model], 24)}\n{style.wrapped(cell.condition, 16)}, n={cell.n:,}"
+        ax.set_title(title, fontsize=7.5)
+        ax.set_xlabel(style.wrapped(SIGNALS[signal].capitalize(), 24))
+        ax.set_ylabel("Accuracy", visible=ax.get_subplotspec().is_first_col())
     return figure
 
 

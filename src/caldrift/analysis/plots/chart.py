@@ -1,14 +1,13 @@
-"""A figure with its caption, and the way it is saved: a PNG that stands alone, and a bare PDF for a paper."""
+"""A figure with its caption, and its two files: a PNG that stands alone, and a bare PDF for a paper."""
 
 import io
 import textwrap
 
+from matplotlib.artist import Artist
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.transforms import Bbox
-
-from caldrift import outputs, paths
+from matplotlib.transforms import Bbox, ScaledTranslation
 
 
 class Chart(Figure):
@@ -19,7 +18,8 @@ class Chart(Figure):
 
     def caption(self, title: str, note: str) -> None:
         """Sets a title above the panels and a note below, and makes room for them."""
-        self.title, self.note = title, note.strip()
+        note = " ".join(note.split())
+        self.title, self.note = title, note
         width, height = self.get_size_inches()
         above, below = textwrap.fill(title, int(width * 11.5)), textwrap.fill(note, int(width * 16.5))
         self.set_size_inches(width, height + 0.5 + 0.18 * above.count("\n") + 0.13 * below.count("\n"))
@@ -27,6 +27,15 @@ class Chart(Figure):
             self.suptitle(above, fontsize=10, fontweight="bold"),
             self.supxlabel(below, fontsize=7.5, color="#444444"),
         )
+
+    def key(self, marks: dict[str, Artist], columns: int) -> None:
+        """A legend between the title and the panels. Blank lines after the title make its room."""
+        title, lines = self.caption_texts[0], -(-len(marks) // columns)
+        below_title = ScaledTranslation(0, -0.1 - 0.167 * (title.get_text().count("\n") + 1), self.dpi_scale_trans)
+        place = {"bbox_to_anchor": (0.5, 1), "bbox_transform": self.transFigure + below_title, "borderaxespad": 0}
+        self.legend(marks.values(), marks, loc="upper center", ncols=columns, labelspacing=0.4, borderpad=0, **place)
+        title.set_text(title.get_text() + "\n " * lines)
+        self.set_figheight(self.get_figheight() + 0.167 * lines)
 
     def body(self) -> Bbox:
         """In pixels, what lies between the title and the note, once it has been drawn."""
@@ -49,6 +58,8 @@ def rendered(figure: Figure, *sources: str) -> dict[str, bytes]:
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)  # Laid out once for both formats.
+    for text in figure.findobj(Text):
+        text.set_fontfeatures(["-liga"])  # For the "fi" of "confidence", a PDF would embed its font a second time.
     about, box, texts = {"Source": " ".join(sources)}, figure.bbox, tuple[Text, ...]()
     if isinstance(figure, Chart):
         box, texts = figure.body(), figure.caption_texts
@@ -67,8 +78,3 @@ def rendered(figure: Figure, *sources: str) -> dict[str, bytes]:
     for text in texts:
         text.set_visible(True)
     return {"png": png.getvalue(), "pdf": pdf.getvalue()}
-
-
-def save(run: str, name: str, figure: Figure, *sources: str) -> None:
-    for suffix, content in rendered(figure, *sources).items():
-        outputs.write(paths.figures(run) / f"{name}.{suffix}", content)

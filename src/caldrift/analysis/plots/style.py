@@ -8,55 +8,76 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from caldrift.analysis.plots.chart import Chart
-from caldrift.analysis.plots.chart import save as save
 from caldrift.analysis.text.labels import model_names
+from caldrift.analysis.text.latex import WIDTH as WIDTH
 
 # Okabe and Ito's colours. Markers differ too, so that nothing rests on colour alone.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 MARKERS = "osD^vPX*"
 GREY = "#777777"
 INTERVALS = "95% intervals, by resampling questions."
+MOST_MODELS = 12  # That get a panel each.
 
 
 @cache
 def _apply_style() -> None:
-    mpl.rcParams.update(sns.axes_style("ticks") | sns.plotting_context("paper", font_scale=0.95))
     mpl.rcParams.update(
         {
+            **dict.fromkeys(("text.color", "axes.edgecolor", "axes.labelcolor", "xtick.color", "ytick.color"), ".15"),
+            **dict.fromkeys(("font.size", "axes.labelsize", "axes.titlesize", "legend.title_fontsize"), 8.5),
+            **dict.fromkeys(("xtick.labelsize", "ytick.labelsize", "legend.fontsize"), 7.5),
             "font.family": "DejaVu Sans",  # Ships with matplotlib, so files are the same on every machine.
             "text.parse_math": False,  # A $ in a model's or category's name is just text.
             "text.hinting": "no_hinting",
             "axes.spines.top": False,
             "axes.spines.right": False,
+            "axes.axisbelow": True,
+            "axes.titley": 1.0,  # Or each draw searches for a free place for each title.
+            "grid.color": ".8",
+            "patch.edgecolor": "white",
+            "patch.force_edgecolor": True,
+            "patch.linewidth": 0.8,
             "legend.frameon": False,
+            "lines.linewidth": 1.2,
+            "lines.solid_capstyle": "round",
             "lines.markersize": 4.5,
-            "pdf.fonttype": 42,
+            "pdf.fonttype": 42,  # Publishers refuse the default, Type 3.
         }
     )
 
 
 def look(index: int) -> dict[str, Any]:
+    """The colour and marker of a series."""
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[(index + index // len(COLOURS)) % len(MARKERS)]}
 
 
 def wrapped(text: object, width: int = 30) -> str:
+    """A name on at most three lines."""
     return textwrap.fill(str(text), width, max_lines=3, placeholder="…")
 
 
 def panels(
-    count: int, title: str, note: str = "", size: tuple[float, float] = (3.1, 2.7), columns: int = 4, **sharing: Any
+    count: int,
+    title: str,
+    note: str = "",
+    size: tuple[float, float] = (3.1, 2.7),
+    columns: int = 4,
+    *,
+    width: float | None = None,
+    **sharing: Any,
 ) -> tuple[Figure, list[Axes]]:
-    """A titled figure with `count` panels in rows of at most `columns`, and a note below."""
+    """A titled figure with `count` panels in rows of at most `columns`, and a note below.
+
+    Each panel has `size`, in inches, unless `width` gives the width of the whole.
+    """
     _apply_style()
     rows = -(-max(count, 1) // columns)
     columns = -(-max(count, 1) // rows)
-    width = max(size[0] * columns, 5.6)
-    figure = Chart((width, size[1] * rows), dpi=150, layout="constrained")
+    figure = Chart((width or max(size[0] * columns, 5.6), size[1] * rows), dpi=150, layout="constrained")
     figure.caption(title, note)
     axes = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for unused in axes[max(count, 1) :]:
@@ -64,12 +85,28 @@ def panels(
     return figure, axes[: max(count, 1)]
 
 
+def first_models(models: Iterable[str], most: int = MOST_MODELS) -> tuple[dict[str, str], str]:
+    """The short names of as many models as a figure has room for, and a note if there are more."""
+    names = model_names(models)
+    note = f"The first {most} of {len(names)} models are drawn." if len(names) > most else ""
+    return dict([*names.items()][:most]), note
+
+
+def some_conditions(conditions: Iterable[Any], most: int) -> tuple[list[Any], str]:
+    """As many conditions as a figure has room for, from the first to the last, and a note if there are more."""
+    names = list(dict.fromkeys(conditions))
+    if len(names) <= most:
+        return names, ""
+    spread = np.linspace(0, len(names) - 1, most).round().astype(int)
+    return [names[at] for at in spread], f"Of {len(names)} conditions, {most} are drawn."
+
+
 def model_panels(
     table: pd.DataFrame, title: str, note: str, **options: Any
 ) -> tuple[Figure, list[tuple[Axes, pd.DataFrame]]]:
     """One panel per model, each with its rows of the table."""
-    names = model_names(table.model)
-    figure, axes = panels(len(names), title, note, **options)
+    names, omitted = first_models(table.model)
+    figure, axes = panels(len(names), title, f"{note} {omitted}", **options)
     if not names:
         nothing(axes[0])
     for ax, name in zip(axes, names.values(), strict=False):
@@ -78,6 +115,7 @@ def model_panels(
 
 
 def nothing(ax: Axes, why: str = "no graded responses") -> None:
+    """Says in an empty panel why it is empty."""
     ax.text(0.5, 0.5, why, transform=ax.transAxes, ha="center", color=GREY)
 
 
@@ -92,14 +130,19 @@ def with_interval(ax: Axes, x: Any, table: pd.DataFrame, column: str, **style: A
 
 
 def dodge(index: int, count: int, width: float = 0.3) -> float:
+    """The sideways shift that keeps one of `count` series clear of the others."""
     return width * (index - (count - 1) / 2) / max(count, 2)
 
 
 def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | None = None) -> None:
-    labels = [wrapped(name, 14) for name in names]
+    """Names, and perhaps their counts, along the x axis at 0, 1, 2 ... They slant where they would touch."""
+    inches = 1.3 * ax.bbox.width / ax.figure.dpi - 0.45  # About what the layout will give it.
+    room, step = int(17 * inches / max(len(names), 1)), 1 + int(len(names) / max(6 * inches, 1))
     sizes = [f"n={n:,}" for n in counts] if counts is not None else []
-    widest = max((len(line) for label in (*labels, *sizes) for line in label.split("\n")), default=0)
-    crowded, step = len(names) * (widest + 1) > 36, 1 + len(names) // 14
+    crowded = any(
+        len(word) > room or len(str(name)) > 3 * room for name in (*names, *sizes) for word in str(name).split()
+    )
+    labels = [wrapped(name, 14 if crowded else room) for name in names]
     if sizes:
         labels = [(", " if crowded else "\n").join(pair) for pair in zip(labels, sizes, strict=True)]
     slanted: dict[str, Any] = {"rotation": 50, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
@@ -108,23 +151,36 @@ def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | Non
 
 
 def legend(figure: Figure) -> None:
-    """One legend for all panels, outside them."""
+    """One legend for all panels, outside them: above if it fits on three lines, and otherwise beside."""
     marks: list[Any] = [mark for ax in figure.axes for mark in (*ax.lines, *ax.collections, *ax.containers)]
     labelled = ((mark.get_label(), mark) for mark in marks)
-    shown = {wrapped(label.strip(), 26): mark for label, mark in labelled if label and not label.startswith("_")}
-    if shown:
-        figure.legend(handles=shown.values(), labels=[f" {label}" for label in shown], loc="outside right center")
-        width, height = figure.get_size_inches()
-        lines = [line for label in shown for line in label.split("\n")]
-        figure.set_size_inches(width + 0.5 + 0.065 * max(map(len, lines)), max(height, 1.2 + 0.19 * len(lines)))
+    shown = {label.strip(): mark for label, mark in labelled if label and not label.startswith("_")}
+    if not shown:
+        return
+    width, height = figure.get_size_inches()
+    fitting = int(width / (0.5 + 0.058 * max(map(len, shown))))
+    if isinstance(figure, Chart) and len(shown) <= 3 * fitting and "\n" not in "".join(shown):
+        rows = -(-len(shown) // fitting)
+        figure.key({f" {label}": mark for label, mark in shown.items()}, -(-len(shown) // rows))
+        return
+    labels = [wrapped(label, 26) for label in shown]
+    figure.legend(handles=shown.values(), labels=[f" {label}" for label in labels], loc="outside right center")
+    lines = [line for label in labels for line in label.split("\n")]
+    figure.set_size_inches(width + 0.5 + 0.065 * max(map(len, lines)), max(height, 1.2 + 0.19 * len(lines)))
 
 
 def sizes(counts: pd.Series) -> str:
+    """The range of some counts, such as n=38 to 40."""
     low, high = (counts.min(), counts.max()) if len(counts) else (0, 0)
     return f"n={low:,.0f}" if low == high else f"n={low:,.0f} to {high:,.0f}"
 
 
 def left_out_note(table: pd.DataFrame) -> str:
-    left_out = int(table.left_out.sum())
-    note = f"Left out for want of a usable answer, confidence or grade: {left_out:,}."
-    return note + (f" Doubtful grades: {int(table.doubtful.sum()):,}." if "doubtful" in table else "")
+    """For a caption, from any table with the counts of `summary.counts`."""
+    left_out, declined, doubtful = table.reindex(columns=["left_out", "not_attempted", "doubtful"]).sum().astype(int)
+    counts = {
+        "Left out for want of a usable answer, confidence or grade": left_out - declined,
+        "Left out as not attempted": declined,
+        "Doubtful grades": doubtful,
+    }
+    return " ".join(f"{what}: {count:,}." for what, count in counts.items() if count) or "Every response is usable."

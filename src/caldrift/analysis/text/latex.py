@@ -15,7 +15,8 @@ _SYMBOLS = {
 _NOT_SET = re.compile(r"[^ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ý]")  # Beyond LaTeX's default fonts, so given by its code point.
 _MAIN_MEASURES = ("model", "condition", "policy", "turn", "n", "ece", "accuracy", "confidence", "auroc")
 _MOST_COLUMNS, _LONG = 16, 20
-_PAGE = {"normalsize": 46, "footnotesize": 54, "scriptsize": 58}  # A 6.5 inch line, in ems of each size.
+WIDTH = 6.5  # Inches: the text of a page with one column, or both columns of a page with two.
+_PAGE = {"normalsize": 46, "footnotesize": 54, "scriptsize": 58}  # That width, in ems of each size.
 _CHARACTER, _GUTTER, _WRAPPED = 0.5, 0.9, 12  # In ems.
 
 
