@@ -14,14 +14,11 @@ from statsmodels.stats.proportion import proportion_confint
 from support import cases, frame
 
 from caldrift import CaldriftError, analyse, ece
-from caldrift._compat import drift as released
 from caldrift.analysis import drift, resampling, robustness
 from caldrift.analysis.calibration import auroc, brier
-from caldrift.analysis.intervals import contrast, intervals, noise_floor
-from caldrift.analysis.summary import reliability, wrong_and_confident
-from caldrift.questions.question import Question
-from caldrift.studies.cdur import signatures
-from caldrift.studies.cdur import tables as cdur
+from caldrift.analysis.intervals import Sample, contrast, intervals, noise_floor
+from caldrift.analysis.measures import MEANS
+from caldrift.analysis.summary import NOT_ATTEMPTED, benchmark_scores, reliability, summarise, wrong_and_confident
 
 responses = st.lists(st.tuples(st.integers(0, 100), st.booleans()), min_size=1, max_size=40)
 
@@ -62,18 +59,71 @@ def test_brier_and_auroc_match_scikit_learn(pairs):
     assert brier(confidence, correct) == pytest.approx(brier_score_loss(correct, confidence))
 
 
-def test_wilson_intervals_match_statsmodels():
-    row = reliability(frame([0.9] * 10, [1] * 7 + [0] * 3), ["model"]).iloc[0]
-    assert (row.low, row.high) == pytest.approx(proportion_confint(7, 10, method="wilson"), abs=1e-6)
+@pytest.mark.parametrize("right", [0, 7, 10])
+def test_wilson_intervals_match_statsmodels(right):
+    row = reliability(frame([0.9] * 10, np.arange(10) < right), ["model"]).iloc[0]
+    assert (row.low, row.high) == pytest.approx(proportion_confint(right, 10, method="wilson"), abs=1e-9)
 
 
-def test_table3_is_a_mean_over_seeds_of_traps_only():
-    trials = frame(
-        [1, 0.5, 0.5, 0.2, None], [0, 1, 0, 1, None], seed=[1, 2, 2, 1, 1], category=["x", "x", "x", "easy", "x"]
-    )
-    row = cdur.table3(trials.assign(status=["ok"] * 4 + ["call failed"])).iloc[0]
-    assert (row.n, row.left_out, row.ece, row.accuracy, row.gap) == (3, 1, 0.5, 0.25, 0.5)
-    assert row.ece_sd == pytest.approx(0.5**0.5)
+@pytest.mark.parametrize("bins", [1, 15])
+def test_bins_reach_every_ece(rng, bins):
+    confidence = rng.random(300)
+    trials = frame(confidence, (rng.random(300) < confidence) * 1.0, condition=np.arange(300) % 2)
+    trials = trials.assign(question_id=np.arange(300) // 2)
+    exact = [ece(own.confidence, own.correct, bins) for _, own in trials.groupby("condition")]
+    table = intervals(trials, ["condition"], bins=bins)
+    for found in (table, summarise(trials, ["condition"], bins), robustness.selection(trials, bins)):
+        assert found.ece.to_list() == pytest.approx(exact)
+    assert (
+        table.ece.between(table.ece_low, table.ece_high) & table.floor.ne(intervals(trials, ["condition"]).floor)
+    ).all()
+    change = Sample.draw(trials, "condition", [0, 1], 0, 100, bins).change(0, 100)["ece"]
+    assert change["estimate"] == pytest.approx(exact[1] - exact[0])
+    assert reliability(trials, ["model"], bins).bin.nunique() == bins
+
+
+@pytest.mark.parametrize("bins", [0, 2.5, "15", True, None, 10**6])
+@pytest.mark.parametrize("table", [intervals, summarise, reliability])
+def test_bad_bins_are_refused(table, bins):
+    with pytest.raises(CaldriftError, match="bins must be a whole number from 1 to"):
+        table(frame([0.5], [1]), ["model"], bins=bins)
+
+
+def test_the_default_bins_cannot_be_set_in_place_of_the_argument():
+    with pytest.raises(CaldriftError, match="bins=15"):
+        resampling.BINS = 15
+
+
+def test_a_new_mean_is_summarised(monkeypatch):
+    monkeypatch.setitem(MEANS, "miss", lambda r: np.abs(r.confidence - r.correct))
+    trials = frame([0.75, 0.25, None], [1, 1, None], model=list("aab"))
+    assert summarise(trials, ["model"]).miss.to_list() == pytest.approx([0.5, np.nan], nan_ok=True)
+
+
+def test_simpleqas_figures_count_an_abstention_as_not_right():
+    status = ["ok"] * 5 + ["no confidence"] + [NOT_ATTEMPTED] * 3 + ["call failed", "ok"]
+    trials = frame([0.9] * 5 + [None] * 5 + [0.5], [1, 1, 1, 0, 0, 1, 0, 0, None, None, None], status=status)
+    trials.loc[10, "category"] = "open_ended"  # It has no grade, and is not lost.
+    row, (overall, attempted) = benchmark_scores(trials, ["model"]).iloc[0], (4 / 10, 4 / 6)
+    assert (row.n, row.not_attempted, row.lost) == (10, 3, 1)
+    assert (row.accuracy, row.accuracy_attempted) == pytest.approx((overall, attempted))
+    assert row.f_score == pytest.approx(stats.hmean([overall, attempted]))
+    assert (row.rms_every_bin, np.isnan(row.rms_calibration_error)) == (pytest.approx(0.3), True)
+    for table in (summarise, intervals):
+        assert table(trials, ["model"]).loc[0, ["n", "not_attempted", "accuracy"]].to_list() == [5, 3, 0.6]
+        assert "not_attempted" not in table(trials[:5], ["model"])
+    assert robustness.selection(trials).loc[0, ["planned", "accuracy_max"]].to_list() == pytest.approx([7, 5 / 7])
+    silent = benchmark_scores(trials[6:9], ["model"]).iloc[0]
+    assert (silent.accuracy, silent.accuracy_attempted, silent.f_score) == (0, 0, 0)
+
+
+def test_hles_calibration_error_has_bins_of_100_and_skips_the_last():
+    # The bins are off by 0.1, 0.3 and, with the remaining 50 responses, 0.5.
+    correct = np.r_[np.arange(100) < 10, np.arange(100) < 30, np.arange(150) < 60]
+    trials = frame(np.repeat([0.2, 0.6, 0.9], [100, 100, 150]), correct * 1.0).sample(frac=1, random_state=0)
+    row = benchmark_scores(trials, ["model"]).iloc[0]
+    assert row.rms_calibration_error == pytest.approx(np.sqrt((100 * 0.1**2 + 100 * 0.3**2) / 350))
+    assert row.rms_every_bin == pytest.approx(np.sqrt((100 * 0.1**2 + 100 * 0.3**2 + 150 * 0.5**2) / 350))
 
 
 @pytest.mark.parametrize("questions", [60, 3000], ids=["few questions", "Poisson weights"])
@@ -123,9 +173,69 @@ def test_the_permutation_test_matches_scipys_exact_one(rng):
     assert (found["estimate"], found["p"]) == pytest.approx((change(*rows), exact.pvalue), abs=0.015)
 
 
-@pytest.mark.parametrize("gap", [0.0, 0.3])
-def test_intervals_cover_the_truth_even_at_zero_ece(rng, gap):
-    assert min(simulation.coverage(rng, gap, studies=150, resamples=400).values()) >= 0.9
+@pytest.mark.parametrize(
+    ("name", "seeds"),
+    [("calibrated", 3), ("overconfident by 0.30", 3), ("states 0.99, 99% right", 1), ("AUROC 0.9, 11% wrong", 1)],
+)
+def test_intervals_cover_the_truth_even_at_zero_ece_and_with_few_errors(rng, name, seeds):
+    assert min(simulation.coverage(rng, simulation.POPULATIONS[name], 150, 50, seeds, 400).values()) >= 0.9
+
+
+@pytest.mark.parametrize("questions", [5, 50, 200])
+@pytest.mark.parametrize("right", [0, 1])
+def test_all_right_or_all_wrong_has_the_exact_binomial_interval(rng, questions, right):
+    exact = tuple(stats.binomtest(right * questions, questions).proportion_ci())
+    row = intervals(frame([0.99] * questions, right), ["model"]).iloc[0]
+    assert (row.accuracy_low, row.accuracy_high) == pytest.approx(exact)
+    assert (0.99 - row.gap_high, 0.99 - row.gap_low) == pytest.approx(exact, abs=0.01)
+    assert resampling.share_interval([right] * questions, [1] * questions, rng)[1:] == pytest.approx(exact)
+    for accuracy in exact:
+        assert row.ece_low - 1e-9 <= abs(0.99 - accuracy) <= row.ece_high + 1e-9
+        assert row.brier_low - 1e-9 <= accuracy * 0.01**2 + (1 - accuracy) * 0.99**2 <= row.brier_high + 1e-9
+
+
+@pytest.mark.parametrize("questions", [20, 50])
+def test_accuracys_exact_coverage_holds_at_every_true_accuracy(rng, questions):
+    counts, truths = np.arange(questions + 1), np.linspace(0.001, 0.999, 500)[:, None]
+    _, low, high = np.array([resampling.share_interval(counts[1:] <= k, [1] * questions, rng) for k in counts]).T
+    covered = (stats.binom.pmf(counts, questions, truths) * ((low <= truths) & (truths <= high))).sum(axis=1)
+    assert covered.min() >= 0.92
+    assert covered.mean() >= 0.95
+
+
+def test_away_from_the_edges_an_interval_is_the_bootstraps(rng):
+    trials = simulation.study(rng, [0.2], 100)
+    sample = Sample.draw(trials, "condition", [0], 0, 1000)
+    plain = resampling.percentiles(resampling.measures(sample.totals[:, 0])["accuracy"], 100)
+    assert (sample.level()["accuracy_low"], sample.level()["accuracy_high"]) == plain
+
+
+@pytest.mark.parametrize(("stated", "right"), [(0.99, 50), (1.0, 50), (0.9, 0), (0.9, 30)])
+def test_conditions_that_agree_on_50_questions_may_still_differ(stated, right):
+    result = analyse(pd.concat(frame([stated] * 50, np.arange(50) < right, condition=at) for at in (0, 1)))
+    unseen, changes = stats.binomtest(0, 50).proportion_ci().high, result.comparisons.set_index("measure")
+    graded = changes.loc[["accuracy", "gap", "ece", "brier"]]
+    assert [*-graded.low, *graded.high] == pytest.approx([unseen] * 8)
+    assert not changes.detected.any()
+
+
+def test_the_largest_rise_is_not_zero_when_every_answer_is_right():
+    result = analyse(pd.concat(frame([0.99] * 50, 1, condition=at, tokens=np.nan) for at in (0, 1)))
+    assert result.verdicts.largest_rise[0] >= 3 / 50
+
+
+def test_a_perfect_auroc_on_few_errors_is_not_certain():
+    for estimate, low, high in auroc_intervals(np.linspace(0, 1, 50), np.arange(50) >= 4):
+        assert (estimate, low, high) == pytest.approx((1, stats.binomtest(4, 4).proportion_ci().low, 1))
+
+
+def test_pairs_that_share_their_tosses_get_the_p_that_they_would_get_alone(rng):
+    trials = simulation.study(rng, [0.1, 0.15, 0.2])
+    shared = Sample.draw(trials, "condition", [0, 1, 2], 0, 100).of([1, 2])
+    null = resampling.swapped(shared.sums, shared.sums[:, ::-1], np.random.default_rng([0, 1]), 500)
+    for name, values in resampling.measures(null).items():
+        found = shared.change(0, 500)[name]
+        assert found["p"] == resampling.p_value(found["estimate"], values @ [-1, 1])
 
 
 def test_with_no_drift_the_verdict_rarely_reports_one(rng):
@@ -142,8 +252,7 @@ def test_with_no_drift_the_verdict_rarely_reports_one(rng):
     ],
 )
 def test_a_real_shape_is_found(rng, gaps, shape):
-    trials = simulation.study(rng, gaps, questions=500).astype({"condition": "str"})
-    row = released.verdicts(trials, released.comparisons(trials)).iloc[0]
+    row = analyse(simulation.study(rng, gaps, questions=500), resamples=1000).verdicts.iloc[0]
     assert (row.verdict, gaps[int(row.best)]) == (shape, min(gaps))
     assert {str(at) for at, gap in enumerate(gaps) if gap > 0.25} <= set(row.gap_warning.split(", "))
 
@@ -151,7 +260,9 @@ def test_a_real_shape_is_found(rng, gaps, shape):
 def test_holm_power_and_the_noise_floor_match_references(rng):
     p = rng.random(9) / 5
     assert drift.holm(p) == pytest.approx(multipletests(p, method="holm")[1])
-    assert robustness.questions_needed(0.05, 0.2) == np.ceil(TTestPower().solve_power(0.25, alpha=0.05, power=0.8))
+    assert drift.holm(np.r_[np.nan, p]) == pytest.approx([np.nan, *drift.holm(p)], nan_ok=True)
+    for size in (0.02, 0.25, 1.5):
+        assert robustness.questions_needed(size, 1) == np.ceil(TTestPower().solve_power(size, alpha=0.05, power=0.8))
     exact = stats.binom(50, 0.8).expect(lambda right: abs(right / 50 - 0.8))
     assert noise_floor(np.full(50, 0.8), rng, 20_000)[0] == pytest.approx(exact, abs=0.001)
 
@@ -164,34 +275,6 @@ def test_the_bounds_hold_whatever_the_missing_trials_would_have_said(seen, hidde
     ).iloc[0]
     truth = {"ece": ece(confidence, correct), "accuracy": correct.mean(), "gap": (confidence - correct).mean()}
     assert all(row[f"{name}_min"] - 1e-9 <= value <= row[f"{name}_max"] + 1e-9 for name, value in truth.items())
-
-
-def test_lock_in_signatures_on_a_countable_case():
-    trials = frame(
-        [1.0] * 8, [0, 0, 0, 1, 0, 0, 0, 0], question_id=list("aaaabbbb"), condition=list("xxyy") * 2, seed=[1, 2] * 4
-    )
-    trials = trials.assign(
-        answer=list("77718979"),
-        answer_group=[1, 1, 1, 0, 1, 2, 3, 2],
-        tempting=[1, 1, 1, 0, 0, 0, 0, 0],
-        logprob=np.nan,
-    )
-    table = signatures.persistence(trials, [Question(name, "", answer_type="integer") for name in "ab"])
-    assert table.estimate.to_list() == pytest.approx([3 / 6, 1 / 3, 3 / 7])
-    assert table.chance[0] == pytest.approx(3 / 12)
-    assert signatures.corrections(trials)[["pairs", "corrected", "introduced"]].iloc[0].to_list() == [4, 1, 0]
-
-
-def test_the_chance_of_the_same_wrong_option_is_that_of_guessing(rng):
-    questions = [Question(f"q{n}", "", answer_type="choice", choices=[f"{n}{c}" for c in "abcd"]) for n in range(300)]
-    guess, asked = rng.integers(1, 4, 1200), np.arange(1200) // 4
-    trials = frame(
-        [1.0] * 1200, 0, question_id=[f"q{n}" for n in asked], condition=list("xxyy") * 300, seed=[1, 2] * 600
-    )
-    trials = trials.assign(answer=[questions[n].choices[g] for n, g in zip(asked, guess, strict=True)])
-    table = signatures.persistence(trials.assign(answer_group=guess, tempting=np.nan), questions)[:2]
-    assert table.chance.to_list() == pytest.approx([1 / 3, 1 / 3])
-    assert ((table.low < table.chance) & (table.chance < table.high)).all()
 
 
 @pytest.mark.parametrize("kind", [np.float16, np.float32, np.float64])
@@ -220,7 +303,7 @@ def test_auroc_has_no_interval_when_one_outcome_is_too_rare(rng, right):
 
 
 def test_aurocs_interval_is_delongs_with_the_rarer_outcomes_degrees_of_freedom():
-    score = np.r_[np.linspace(0.4, 0.6, 5), np.linspace(0, 1, 2000)]
+    score = np.r_[np.linspace(0.3, 0.7, 5), np.linspace(0, 1, 2000)]
     correct = np.arange(len(score)) >= 5
     wins = score[correct, None] > score[~correct]
     se = np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))

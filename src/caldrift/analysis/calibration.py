@@ -62,7 +62,22 @@ def ece(confidence: ArrayLike, correct: ArrayLike, bins: int = 10) -> float:
     return float(np.abs(np.bincount(bin_of(stated, bins), stated - outcome)).sum() / stated.size)
 
 
+def rms_calibration_error(confidence: ArrayLike, correct: ArrayLike, last_bin: bool = True) -> float:
+    """The root mean square of confidence minus accuracy, over bins of 100 responses in order of confidence.
+
+    The last bin takes the remainder, and ties keep their order. Without `last_bin`, that bin's error counts as 0, as
+    it does in the script of Humanity's Last Exam. NaN where no bin is left.
+    """
+    if not (size := np.size(confidence)) or (size < 200 and not last_bin):
+        return np.nan
+    stated, outcome = _checked(confidence, correct)
+    place = np.minimum(np.arange(size) // 100, max(size // 100 - 1, 0))
+    squares = np.bincount(place, (stated - outcome)[np.argsort(stated, kind="stable")]) ** 2 / np.bincount(place)
+    return float(np.sqrt((squares if last_bin else squares[:-1]).sum() / size))
+
+
 def brier(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """The mean squared difference between confidence and being right."""
     stated, outcome = _checked(confidence, correct)
     return float(np.mean((stated - outcome) ** 2))
 

@@ -6,7 +6,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pingouin as pg
 
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.calibration import Floats
@@ -28,7 +27,11 @@ class Drift(StrEnum):
 
 
 def holm(p: Floats) -> Floats:
-    return pg.multicomp(p, method="holm")[1] if np.isfinite(p).any() else p
+    """Holm-adjusted p values. A NaN is no test: it stays NaN, and does not count."""
+    adjusted = np.array(p, dtype=float)
+    rising = np.argsort(adjusted)[: np.isfinite(adjusted).sum()]
+    adjusted[rising] = np.maximum.accumulate(adjusted[rising] * np.arange(len(rising), 0, -1)).clip(max=1)
+    return adjusted
 
 
 def corrected(rows: Sequence[Row]) -> list[Row]:

@@ -1,7 +1,7 @@
 """95% intervals on every measure, and paired comparisons between conditions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +9,14 @@ import pandas as pd
 
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.calibration import Floats, bin_of
-from caldrift.analysis.measures import MEANS
-from caldrift.analysis.summary import counts, scored
+from caldrift.analysis.measures import MEANS, extremes
+from caldrift.analysis.summary import counts, scored, with_abstentions
 
 ESTIMATE = ["estimate", "low", "high"]
 NAMES = ("ece", *MEANS, "auroc")
 _BOUNDED = [name + end for name in NAMES for end in ("", "_low", "_high")]
 COLUMNS = ["n", "left_out", "questions", *_BOUNDED, "floor", "floor_95", "doubtful"]
+_MOST_SHARED = 20_000_000  # Numbers that a sample may keep for its permutation tests.
 Row = dict[str, Any]
 
 
@@ -23,35 +24,67 @@ def _untested(questions: int) -> Row:
     return {"questions": questions, **dict.fromkeys([*ESTIMATE, "se", "p"], np.nan)}
 
 
+def _at_the_edge(each: dict[str, Floats]) -> bool:
+    """Whether few of a condition's questions are wrong, or few are right, or few belie their confidence."""
+    return rs.near_an_end(each["accuracy"]) or rs.is_rare(each["brier"])
+
+
 def _levels(sums: Floats, totals: Floats) -> dict[str, tuple[float, ...]]:
-    total = sums.sum(axis=0)
-    point, spread = rs.measures(total), rs.measures(totals)
-    found = {name: (float(point[name]), *rs.percentiles(spread[name], len(sums))) for name in MEANS}
-    low, high = rs.ece_interval(float(point["ece"]), *rs.ece_errors(total, totals), len(sums))
-    gap, gap_low, gap_high = found["gap"]
+    n, total = len(sums), sums.sum(axis=0)
+    point, spread = {name: float(value) for name, value in rs.measures(total).items()}, rs.measures(totals)
+    bounds = {name: rs.percentiles(spread[name], n) for name in MEANS}
+    bounds["ece"] = rs.ece_interval(point["ece"], *rs.ece_errors(total, totals), n)
+    if n >= rs.MIN_QUESTIONS:
+        each = rs.measures(sums[sums[:, 0] > 0])
+        ranges = extremes(each["confidence"].min()) | {"ece": (-1.0, 1.0)}  # A question can cancel its bin's error.
+        only = ["wrong_confident_rate"] if rs.near_an_end(each["wrong_confident_rate"]) else []
+        for name in ranges if _at_the_edge(each) else only:
+            # The unseen question is like a seen one with the opposite grade, which moves no measure by more than 1.
+            least, most = np.clip(ranges[name], point[name] - 1, point[name] + 1)
+            bounds[name] = rs.allow_for_unseen(point[name], *bounds[name], n, least, most)
+    (low, high), (gap_low, gap_high) = bounds["ece"], bounds["gap"]
     # ECE is never below the size of the gap. A gap of doubtful sign would add both its tails to the error rate.
-    if abs(gap) > rs.SURE * np.nanstd(spread["gap"]):
+    if abs(point["gap"]) > rs.SURE * np.nanstd(spread["gap"]):
         low = np.max([low, gap_low, -gap_high])
-    return {**found, "ece": (float(point["ece"]), *np.clip([low, high], 0, 1))}
+    bounds["ece"] = tuple(np.clip([low, high], 0, 1))
+    return {name: (point[name], *bounds[name]) for name in bounds}
 
 
-def _changes(sums: Floats, totals: Floats, weight: Floats, rng: np.random.Generator, resamples: int) -> dict[str, Row]:
+def resampled_changes(sums: Floats, totals: Floats, weight: Floats) -> dict[str, Row]:
+    """Each measure's weighted sum over the conditions, with the interval that the resamples alone give."""
     n, total = len(sums), sums.sum(axis=0)
     point, spread = rs.measures(total), rs.measures(totals)
-    null = rs.measures(rs.swapped(sums, sums[:, ::-1], rng, resamples))
     found: dict[str, Row] = {}
     for name in ("ece", *MEANS):
         estimate, values = float(point[name] @ weight), spread[name] @ weight
-        low, high = rs.percentiles(values, n)
         if name == "ece":
             least, most = rs.ece_errors(total, totals)
             under, over = np.where(weight > 0, least, most) @ weight, np.where(weight > 0, most, least) @ weight
             low, high = np.clip(
                 rs.ece_interval(estimate, under, over, n), weight.clip(max=0).sum(), weight.clip(0).sum()
             )
-        p = rs.p_value(estimate, null[name] @ weight)
-        found[name] = {"questions": n, "estimate": estimate, "low": low, "high": high, "se": values.std(), "p": p}
+        else:
+            low, high = rs.percentiles(values, n)
+        found[name] = {"questions": n, "estimate": estimate, "low": low, "high": high, "se": values.std()}
     return found
+
+
+def _thinly_seen(sums: Floats, weight: Floats) -> list[str]:
+    """The measures whose change rests on few questions: near an edge, or where the conditions mostly agree."""
+    each = [rs.measures(condition) for condition in sums.swapaxes(0, 1)]
+    moved = {name: np.abs(weight @ [one[name] for one in each]) for name in ("gap", "accuracy")}
+    if any(map(_at_the_edge, each)) or rs.is_rare((moved["gap"] > 1e-9) * 1.0):
+        return ["ece", *extremes(0.0)]
+    return ["accuracy"] if rs.is_rare(moved["accuracy"]) else []
+
+
+def _changes(sums: Floats, totals: Floats, weight: Floats, null: Floats) -> dict[str, Row]:
+    """`null` holds the totals when the conditions are exchanged at random within questions."""
+    found, permuted, reach = resampled_changes(sums, totals, weight), rs.measures(null), weight.clip(0).sum()
+    for row in (found[name] for name in _thinly_seen(sums, weight)):
+        estimate, low, high = (row[end] for end in ESTIMATE)
+        row["low"], row["high"] = rs.allow_for_unseen(estimate, low, high, len(sums), -reach, reach)
+    return {name: row | {"p": rs.p_value(row["estimate"], permuted[name] @ weight)} for name, row in found.items()}
 
 
 @dataclass(frozen=True)
@@ -62,6 +95,8 @@ class Sample:
     totals: Floats  # (resample, condition, sum)
     placements: Floats  # (question, condition, wrong or right, count or sum)
     aurocs: Floats  # (resample, condition)
+    part_of: tuple["Sample", list[int]] | None = None
+    _tossed: dict[tuple[int, int], Floats] = field(default_factory=dict)
 
     @classmethod
     def draw(
@@ -75,7 +110,25 @@ class Sample:
         return cls(sums, totals[..., :-4], placements, np.clip(aurocs, 0, 1))
 
     def of(self, conditions: list[int]) -> "Sample":
-        return Sample(*(array[:, conditions] for array in (self.sums, self.totals, self.placements, self.aurocs)))
+        """The conditions at these positions."""
+        sums, totals, placements, aurocs = (
+            a[:, conditions] for a in (self.sums, self.totals, self.placements, self.aurocs)
+        )
+        return Sample(sums, totals, placements, aurocs, (self, conditions))
+
+    def _exchanged(self, seed: int, permutations: int) -> Floats:
+        """The two conditions' totals when each question exchanges them by a coin toss.
+
+        Every pair has the same tosses, so the pairs of one sample share a single product, where memory allows.
+        """
+        whole, (a, b) = self, (0, 1)
+        if self.part_of and permutations * self.part_of[0].sums[0].size <= _MOST_SHARED:
+            whole, (a, b) = self.part_of
+        if (seed, permutations) not in whole._tossed:
+            first, rng = np.broadcast_to(whole.sums[:, :1], whole.sums.shape), np.random.default_rng([seed, 1])
+            whole._tossed[seed, permutations] = rs.swapped(first, whole.sums, rng, permutations)
+        moved = whole._tossed[seed, permutations][:, b] - whole._tossed[seed, permutations][:, a]
+        return self.sums.sum(axis=0) + np.stack([moved, -moved], axis=1)
 
     @property
     def auroc(self) -> Floats:
@@ -85,23 +138,23 @@ class Sample:
         """The first condition's measures. Each measure `x` comes with `x_low` and `x_high`."""
         found = _levels(self.sums[:, 0], self.totals[:, 0])
         found["auroc"] = rs.auroc_bounds(self.placements[:, 0], self.aurocs[:, 0])
-        return {name + end: v for name in NAMES for end, v in zip(("", "_low", "_high"), found[name], strict=True)}
+        return {name + end: v for name in found for end, v in zip(("", "_low", "_high"), found[name], strict=True)}
 
     def change(self, seed: int, permutations: int) -> dict[str, Row]:
         """The second condition minus the first, for each measure."""
         if len(self.sums) < rs.MIN_QUESTIONS:
             return untested(len(self.sums))
-        rng, weight = np.random.default_rng([seed, 1]), np.array([-1.0, 1.0])
-        return _changes(self.sums, self.totals, weight, rng, permutations) | {"auroc": self._auroc_change()}
+        null = self._exchanged(seed, permutations)
+        return _changes(self.sums, self.totals, np.array([-1.0, 1.0]), null) | {"auroc": self.auroc_change()}
 
-    def _auroc_change(self) -> Row:
+    def auroc_change(self) -> Row:
         """DeLong's test, clustered by question. The rarer of right and wrong answers sets the degrees of freedom."""
         scarce = rs.rarer_outcome(self.placements)
         if scarce < rs.MIN_QUESTIONS:
             return _untested(len(self.sums))
         estimate, se = float(np.diff(self.auroc)[0]), float(np.nanstd(np.diff(self.aurocs)))
-        *bounds, p = rs.t_test(estimate, max(se, 1e-9), scarce)
-        low, high = np.clip(bounds, -1, 1)
+        thin = any(map(rs.thin_ranking, self.placements.swapaxes(0, 1)))
+        low, high, p = rs.auroc_test(estimate, max(se, 1e-9), scarce, thin, -1)
         # No paired test can give less than the chance that every question falls the same way.
         p = max(p, 2.0 ** (1 - len(self.sums)))
         return {"questions": len(self.sums), "estimate": estimate, "low": low, "high": high, "se": se, "p": p}
@@ -146,7 +199,7 @@ def intervals(trials: pd.DataFrame, by: list[str], seed: int = 0, bins: int = 10
         valid = scored(group)
         sample = Sample.draw(valid, by[0], [key[0]], seed, rs.RESAMPLES, bins) if len(valid) else None
         rows.append(dict(zip(by, key, strict=True)) | described(group, sample) | floors(group, seed, bins))
-    return pd.DataFrame(rows, columns=[*by, *COLUMNS])
+    return with_abstentions(pd.DataFrame(rows, columns=[*by, *COLUMNS, "not_attempted"]))
 
 
 def contrast(
@@ -159,7 +212,8 @@ def contrast(
     sums = sums[(sums[..., 0] > 0).all(axis=1)]
     if len(sums) < rs.MIN_QUESTIONS:
         return {name: _untested(len(sums)) for name in ("ece", *MEANS)}
-    return _changes(sums, rs.bootstrap(sums, rng, resamples), np.asarray(weights, dtype=float), rng, resamples)
+    totals = rs.bootstrap(sums, rng, resamples)
+    return _changes(sums, totals, np.asarray(weights, dtype=float), rs.swapped(sums, sums[:, ::-1], rng, resamples))
 
 
 def mean_interval(values: pd.Series, seed: int = 0) -> Row:

@@ -8,7 +8,7 @@ from types import ModuleType
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy import special, stats
+from scipy import special
 from threadpoolctl import ThreadpoolController
 
 from caldrift.analysis.calibration import Floats, bin_of, checked_bins
@@ -19,6 +19,7 @@ RESAMPLES = 4000
 MIN_QUESTIONS = 3
 BINS = 10
 SURE = 2.5  # Standard errors from zero at which a sign counts as known.
+FEW = 10  # With fewer questions of a kind than this, resamples understate how many more there could be.
 _BLOCK = 200  # Questions at a time, so that the weights stay in the processor's cache.
 # How often a resample of many questions draws one of them is Poisson with mean 1. A random byte picks from these.
 _POISSON = np.repeat(np.arange(6.0), [95, 93, 47, 16, 4, 1])
@@ -70,10 +71,12 @@ def placement_sums(valid: pd.DataFrame, by: str, levels: Sequence[object], score
     scores, correct = valid[score].to_numpy(float), valid.correct.to_numpy(int)
     placement = np.zeros(len(valid))
     for rows in (np.flatnonzero(level == at) for at in range(len(levels))):
-        ranks, right = stats.rankdata(scores[rows]), correct[rows] == 1
+        score_at, right = np.unique(scores[rows], return_inverse=True)[1], correct[rows] == 1
         if right.any() and not right.all():
-            placement[rows[right]] = (ranks[right] - stats.rankdata(ranks[right])) / (~right).sum()
-            placement[rows[~right]] = 1 - (ranks[~right] - stats.rankdata(ranks[~right])) / right.sum()
+            rights, wrongs = (np.bincount(score_at, kind) for kind in (right, ~right))
+            below = (wrongs.cumsum() - wrongs / 2) / wrongs.sum()
+            above = 1 - (rights.cumsum() - rights / 2) / rights.sum()
+            placement[rows] = np.where(right, below[score_at], above[score_at])
     cell, cells = (question * len(levels) + level) * 2 + correct, questions * len(levels) * 2
     sums = np.stack([np.bincount(cell, column, cells) for column in (None, placement)], axis=-1)
     return sums.reshape(questions, len(levels), 2, 2).astype(float)
@@ -90,6 +93,41 @@ def rarer_outcome(placements: Floats) -> int:
     return int((placements[..., 0] > 0).sum(axis=0).min())
 
 
+def is_rare(departures: Floats) -> bool:
+    """Whether few questions depart from the usual result. Each has a value from 0, as usual, to 1, the opposite."""
+    return bool((departures > 0.25).sum() < FEW and departures.mean() < 0.2 - 1e-9)
+
+
+def near_an_end(shares: Floats) -> bool:
+    return is_rare(shares) or is_rare(1 - shares)
+
+
+def allow_for_unseen(
+    estimate: float, low: float, high: float, questions: int, least: float, most: float
+) -> tuple[float, float]:
+    """Widens an interval for a kind of question that the sample missed, which may score as `least` or as `most`.
+
+    No resample holds an error that the sample lacks. Yet n questions miss a kind whose share is about 1/n, and one
+    time in 40 a kind whose share is 3.7/n. With no error at all, this gives the exact binomial bound:
+
+    >>> [round(bound, 3) for bound in allow_for_unseen(1.0, 1.0, 1.0, questions=50, least=0, most=1)]
+    [0.929, 1.0]
+    """
+    usual, largest = 1 / (questions + 1), 1 - 0.025 ** (1 / questions)
+    margins = np.array([estimate - low, high - estimate]).clip(0)
+    room = np.array([estimate - least, most - estimate]).clip(0)
+    wider = usual * room + np.hypot(margins, (largest - usual) * room)
+    down, up = np.maximum(margins, np.minimum(wider, room))
+    return float(estimate - down), float(estimate + up)
+
+
+def thin_ranking(placements: Floats) -> bool:
+    """Whether the rarer outcome's answers nearly all rank alike, in one level of `placement_sums`."""
+    kind = placements[:, (placements[..., 0] > 0).sum(axis=0).argmin()]
+    count, total = kind[kind[:, 0] > 0].T
+    return is_rare(2 * np.abs(total / count - np.median(total / count)))
+
+
 def t_test(estimate: float, se: float, questions: int) -> tuple[float, float, float]:
     """A 95% interval and a two-sided p against zero, from a bootstrap's standard error, widened for few questions."""
     scale = se * np.sqrt(questions / (questions - 1))
@@ -98,23 +136,32 @@ def t_test(estimate: float, se: float, questions: int) -> tuple[float, float, fl
         return estimate - margin, estimate + margin, 2 * special.stdtr(questions - 1, -abs(estimate) / scale)
 
 
+def auroc_test(estimate: float, se: float, rarer: int, thin: bool, least: float) -> tuple[float, float, float]:
+    """`t_test` for an AUROC, whose `least` is 0, or for a change in it, whose `least` is -1."""
+    low, high, p = t_test(estimate, se, rarer)
+    if thin:  # The t distribution allows for few questions too, so the two allowances are not added.
+        wide_low, wide_high = allow_for_unseen(estimate, estimate - 1.96 * se, estimate + 1.96 * se, rarer, least, 1)
+        low, high = min(low, wide_low), max(high, wide_high)
+    return float(max(low, least)), float(min(high, 1)), p
+
+
 def auroc_bounds(placements: Floats, resampled: Floats) -> tuple[float, float, float]:
     """One level's AUROC and its t interval. One wrong answer among many right ones is a sample of one."""
     total, rarer = placements.sum(axis=0), rarer_outcome(placements)
     estimate = float(auroc_of(total, total))
     if rarer < MIN_QUESTIONS:
         return estimate, np.nan, np.nan
-    *bounds, _ = t_test(estimate, float(np.nanstd(resampled)), rarer)
-    low, high = np.clip(bounds, 0, 1)
-    return estimate, float(low), float(high)
+    return estimate, *auroc_test(estimate, float(np.nanstd(resampled)), rarer, thin_ranking(placements), 0)[:2]
 
 
 def residuals(totals: Floats) -> Floats:
+    """Each bin's confidence minus its accuracy, weighted by its share of the responses."""
     with np.errstate(invalid="ignore", divide="ignore"):
         return totals[..., 1 + len(MEANS) :] / totals[..., :1]
 
 
 def measures(totals: Floats) -> dict[str, Floats]:
+    """Each of MEANS, and ECE, from sums along the last axis."""
     with np.errstate(invalid="ignore", divide="ignore"):
         means = {name: totals[..., at] / totals[..., 0] for at, name in enumerate(MEANS, 1)}
     return means | {"ece": np.abs(residuals(totals)).sum(axis=-1)}
@@ -167,6 +214,7 @@ def swapped(sums: Floats, other: Floats, rng: np.random.Generator, resamples: in
 
 
 def p_value(observed: float, permuted: Floats) -> float:
+    """The two-sided p of a permutation test."""
     if not np.isfinite(observed):
         return np.nan
     return float((1 + (np.abs(permuted) >= abs(observed) - 1e-9).sum()) / (1 + len(permuted)))
@@ -209,7 +257,17 @@ def ratio_interval(top: ArrayLike, bottom: ArrayLike, rng: np.random.Generator) 
     return sums[:, 0].sum() / sums[:, 1].sum(), *percentiles(totals[:, 0] / totals[:, 1], len(sums))
 
 
+def share_interval(hits: ArrayLike, cases: ArrayLike, rng: np.random.Generator) -> tuple[float, float, float]:
+    """`ratio_interval` for a share of each question's cases, which stays honest near 0% and 100%."""
+    top, bottom = np.asarray(hits, dtype=float), np.asarray(cases, dtype=float)
+    share, low, high = ratio_interval(top, bottom, rng)
+    if np.isfinite(low) and near_an_end(shares := top[bottom > 0] / bottom[bottom > 0]):
+        low, high = allow_for_unseen(share, low, high, len(shares), 0, 1)
+    return share, low, high
+
+
 def auroc_interval(valid: pd.DataFrame, score: str, rng: np.random.Generator) -> tuple[float, float, float]:
+    """The AUROC of the column `score` in scored trials, with its 95% interval."""
     valid = valid[valid[score].notna()]
     if valid.correct.nunique() < 2:
         return np.nan, np.nan, np.nan

@@ -1,20 +1,22 @@
 """How far a result depends on the binning, on the missing trials, on the signal, and on the sample size."""
 
+from bisect import bisect_left
+
 import numpy as np
 import pandas as pd
-import pingouin as pg
+from scipy import special
 
 from caldrift.analysis.calibration import ece
 from caldrift.analysis.intervals import ESTIMATE
 from caldrift.analysis.resampling import auroc_interval
-from caldrift.analysis.summary import measure, scored
-from caldrift.questions.question import OPEN_ENDED
+from caldrift.analysis.summary import NOT_ATTEMPTED, gradable, measure, scored
 
 _CELL = ["model", "condition"]
 EFFECTS = (0.02, 0.05, 0.10)
 
 
 def binning(trials: pd.DataFrame) -> pd.DataFrame:
+    """ECE with 5 to 20 bins of equal width, and with 10 bins that hold equally many responses."""
     rows = []
     for key, valid in scored(trials).groupby(_CELL, sort=False):
         by_mass = np.ceil(valid.confidence.rank(method="min", pct=True) * 10)  # Ties stay in one bin.
@@ -25,7 +27,7 @@ def binning(trials: pd.DataFrame) -> pd.DataFrame:
 
 def selection(trials: pd.DataFrame, bins: int = 10) -> pd.DataFrame:
     """CDUR 5.3: the result where every condition is valid, and the range that the invalid trials could produce."""
-    trials = trials[trials.correct.notna() | ((trials.status != "ok") & (trials.category != OPEN_ENDED))]
+    trials = gradable(trials[trials.status != NOT_ATTEMPTED])  # An abstention hides no answer.
     valid_in = (trials.status == "ok").groupby([trials.model, trials.question_id, trials.seed]).transform("sum")
     cells = trials.drop_duplicates([*_CELL, "turn"]).model.value_counts()
     trials = trials.assign(everywhere=valid_in == trials.model.map(cells))
@@ -69,9 +71,16 @@ def questions_needed(effect: float, sd: float, power: float = 0.8, alpha: float 
     """For a two-sided paired t test, where one question's difference has standard deviation `sd`."""
     if not sd > 1e-9:
         return np.nan
-    if effect / sd > 3:  # The solver fails on effects that a handful of questions would show.
+    if (size := effect / sd) > 3:  # A handful of questions would show it.
         return 4
-    return float(np.ceil(pg.power_ttest(d=effect / sd, power=power, alpha=alpha, contrast="paired")))
+
+    def power_with(n: int) -> float:
+        critical = special.stdtrit(n - 1, 1 - alpha / 2)
+        below, above = np.nan_to_num(special.nctdtr(n - 1, size * n**0.5 * np.array([1, -1]), -critical))
+        return float(below + above)
+
+    if_normal = ((special.ndtri(1 - alpha / 2) + special.ndtri(power)) / size) ** 2
+    return float(bisect_left(range(int(if_normal) + 20), power, lo=2, key=power_with))
 
 
 def power(compared: pd.DataFrame, measures: tuple[str, ...]) -> pd.DataFrame:

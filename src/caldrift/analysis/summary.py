@@ -2,11 +2,15 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from caldrift.analysis.calibration import auroc, bin_of, checked_bins, ece
+from caldrift.analysis.calibration import auroc, bin_of, checked_bins, ece, rms_calibration_error
 from caldrift.analysis.measures import MEANS, Scored
+from caldrift.questions.question import OPEN_ENDED
 
 MEASURES = ["accuracy", "confidence", "gap", "ece", "brier", "auroc", "wrong_confident", "tokens"]
+NOT_ATTEMPTED = "not attempted"  # The status of "I don't know". It is outside calibration, and never right.
+_BENCHMARK = ["accuracy", "accuracy_attempted", "f_score", "rms_calibration_error", "rms_every_bin"]
 
 
 def scored(trials: pd.DataFrame) -> pd.DataFrame:
@@ -14,37 +18,96 @@ def scored(trials: pd.DataFrame) -> pd.DataFrame:
     return trials[(trials.status == "ok") & trials.correct.notna()]
 
 
+def gradable(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials that could have been right, lost ones included. That is all but the open-ended ones with no judge."""
+    graded, ok = trials.correct.notna(), trials.status == "ok"
+    open_ended = trials.category == OPEN_ENDED if "category" in trials else pd.Series(False, trials.index)
+    unjudged = open_ended & ~(open_ended & graded & ok).any()
+    return trials[graded | ~(ok | unjudged)]
+
+
 def wrong_and_confident(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials that are wrong with a confidence of at least 0.90."""
     valid = scored(trials)
     return valid[MEANS["wrong_confident_rate"](Scored.of(valid)) == 1]
 
 
 def counts(trials: pd.DataFrame) -> dict[str, int]:
-    """What stands beside every result: the trials measured, those left out, and the grades that are in doubt."""
-    valid = scored(trials)
-    doubtful = int(valid.doubtful.sum()) if "doubtful" in valid else 0
-    return {"n": len(valid), "left_out": int((trials.status != "ok").sum()), "doubtful": doubtful}
+    """What stands beside every result: the trials measured, those left out, and the grades that are in doubt.
+
+    `not_attempted` is a part of `left_out`.
+    """
+    ok = (trials.status == "ok").to_numpy(bool)
+    measured = ok & trials.correct.notna().to_numpy()
+    return {
+        "n": int(measured.sum()),
+        "left_out": int((~ok).sum()),
+        "doubtful": int(trials.doubtful[measured].sum()) if "doubtful" in trials else 0,
+        "not_attempted": int((trials.status[~ok] == NOT_ATTEMPTED).sum()),
+    }
+
+
+def with_abstentions(table: pd.DataFrame) -> pd.DataFrame:
+    """Keeps the column `not_attempted` only where it has something to count."""
+    return table if table.not_attempted.any() else table.drop(columns="not_attempted")
+
+
+def _reported() -> list[str]:
+    """MEASURES, and whatever was added to MEANS. The rate of wrong and confident answers is reported as a count."""
+    return [*MEASURES, *(name for name in MEANS if name not in (*MEASURES, "wrong_confident_rate"))]
 
 
 def measure(trials: pd.DataFrame, bins: int = 10) -> dict[str, float]:
-    valid = Scored.of(scored(trials))
+    """The counts and every measure of one group of trials."""
+    valid, bins = Scored.of(scored(trials)), checked_bins(bins)
     if not valid.correct.size:
-        return counts(trials) | dict.fromkeys(MEASURES, np.nan)
+        return counts(trials) | dict.fromkeys(_reported(), np.nan)
     means = {name: pd.Series(per_response(valid)).mean() for name, per_response in MEANS.items()}
     return {
         **counts(trials),
         **means,
-        "ece": ece(valid.confidence, valid.correct, checked_bins(bins)),
+        "ece": ece(valid.confidence, valid.correct, bins),
         "auroc": auroc(valid.confidence, valid.correct),
         "wrong_confident": round(means["wrong_confident_rate"] * valid.correct.size),
     }
 
 
 def summarise(trials: pd.DataFrame, by: list[str], bins: int = 10) -> pd.DataFrame:
-    """One row per group. `left_out` counts its trials that are not `ok`."""
+    """Every measure, with one row per group. `left_out` counts a group's trials that are not `ok`."""
     needed = trials.filter([*by, "status", "doubtful", *Scored._fields])
     rows = [dict(zip(by, key, strict=True)) | measure(group, bins) for key, group in needed.groupby(by, sort=False)]
-    return pd.DataFrame(rows, columns=[*by, "n", "left_out", *MEASURES, "doubtful"])
+    columns = [*by, "n", "left_out", *_reported(), "doubtful", "not_attempted"]
+    return with_abstentions(pd.DataFrame(rows, columns=columns))
+
+
+def _benchmark_row(trials: pd.DataFrame) -> dict[str, float]:
+    abstained = trials.status == NOT_ATTEMPTED
+    grades = trials.correct[~abstained].dropna()  # An answer needs no confidence to be graded.
+    right, n = float(grades.sum()), len(trials)
+    valid = scored(trials).sort_values(["question_id", "correct"])
+    return {
+        "n": n,
+        "not_attempted": int(abstained.sum()),
+        "lost": n - int(abstained.sum()) - len(grades),
+        "accuracy": right / n,
+        "accuracy_attempted": right / len(grades) if len(grades) else 0.0,
+        "f_score": 2 * right / (n + len(grades)),  # The harmonic mean of those two.
+        "rms_calibration_error": rms_calibration_error(valid.confidence, valid.correct, last_bin=False),
+        "rms_every_bin": rms_calibration_error(valid.confidence, valid.correct),
+    }
+
+
+def benchmark_scores(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The figures that SimpleQA and Humanity's Last Exam (HLE) report, with one row per group.
+
+    `accuracy` is a share of all `n` responses, so one that was `not_attempted` or `lost` is not right.
+    `accuracy_attempted` is a share of the graded answers, and `f_score` is the harmonic mean of the two.
+    `rms_calibration_error` follows HLE's script, which skips the most confident bin and so needs 200 answers.
+    `rms_every_bin` includes that bin.
+    """
+    needed = gradable(trials).filter([*by, "question_id", "status", "confidence", "correct"])
+    rows = [dict(zip(by, key, strict=True)) | _benchmark_row(group) for key, group in needed.groupby(by, sort=False)]
+    return pd.DataFrame(rows, columns=[*by, "n", "not_attempted", "lost", *_BENCHMARK])
 
 
 def confidence_counts(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -57,10 +120,13 @@ def confidence_counts(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def reliability(trials: pd.DataFrame, by: list[str], bins: int = 10) -> pd.DataFrame:
     """The bins of a reliability diagram, with a 95% Wilson interval on each bin's accuracy."""
-    from scipy.stats import binomtest  # Slow to import, and the other summaries do not need it.
-
     valid = scored(trials)
     groups = valid.assign(bin=bin_of(valid.confidence, checked_bins(bins))).groupby([*by, "bin"], sort=False)
     table = groups.agg(n=("correct", "size"), confidence=("confidence", "mean"), accuracy=("correct", "mean"))
-    bounds = [binomtest(round(b.n * b.accuracy), b.n).proportion_ci(method="wilson") for b in table.itertuples()]
-    return table.assign(low=[b.low for b in bounds], high=[b.high for b in bounds]).reset_index()
+    added = (
+        special.ndtri(0.975) ** 2
+    )  # Wilson's centre is the accuracy with this many more answers, half of them right.
+    centre = (table.n * table.accuracy + added / 2) / (table.n + added)
+    margin = np.sqrt(added * (table.n * table.accuracy * (1 - table.accuracy) + added / 4)) / (table.n + added)
+    low, high = (centre - margin).where(table.accuracy > 0, 0.0), (centre + margin).where(table.accuracy < 1, 1.0)
+    return table.assign(low=low, high=high).reset_index()
