@@ -2,16 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import simulation
-from caldrift.collect.importer import ImportSettings, import_responses
 from scipy import stats
 from sklearn.isotonic import IsotonicRegression
+from support import frame
 
 from caldrift import CaldriftError, Recalibrator, analyse
-from caldrift.analysis.decisions import budget, recalibration, thresholds
-from caldrift.analysis.decisions.budget import Choice
-from caldrift.analysis.decisions.recalibration import Repair
-from caldrift.analysis.decisions.thresholds import Acceptance
+from caldrift.analysis.calibration import auroc
+from caldrift.analysis.decisions import recalibration, regression, thresholds
+from caldrift.analysis.summary import NOT_ATTEMPTED
 from caldrift.cli import main
+from caldrift.collect.importing.importer import ImportSettings, import_responses
 
 
 def table_of(*conditions, questions=400):
@@ -35,29 +35,6 @@ def quickly(table):
     return analyse(table, resamples=300)
 
 
-@pytest.mark.parametrize(
-    ("conditions", "verdict", "choice", "said"),
-    [
-        ([flat(0.5, 0.5), flat(0.8, 0.795), flat(0.8, 0.8)], Choice.CHOSEN, 1, "worse in accuracy than 2"),
-        ([flat(0.5, 0.5), flat(0.8, 0.8)], Choice.CHOSEN, 1, "any cheaper one is worse"),
-        ([flat(0.8, 0.8), flat(0.5, 0.5)], Choice.CHOSEN, 0, "which budget? 0"),
-        ([knowing(0.5), flat(1.0, 0.7)], Choice.TRADE_OFF, None, "1 is the most accurate, 0 has the best Brier"),
-        ([flat(0.5, 0.5)], Choice.UNTESTABLE, None, "not two budgets"),
-    ],
-)
-def test_which_budget(conditions, verdict, choice, said):
-    (found,) = budget.findings(quickly(table_of(*conditions)).budget_choice)
-    assert (found.verdict, None if pd.isna(found.choice) else found.choice) == (verdict, choice)
-    assert said in str(found)
-
-
-def test_the_cheapest_is_by_tokens_and_its_risk_is_the_intervals_end():
-    table = table_of(flat(0.8, 0.8), flat(0.8, 0.795))
-    result = quickly(table.assign(tokens=500 - 400 * table.condition))
-    row, change = result.budget_choice.iloc[0], result.comparisons.set_index("measure").loc["accuracy"]
-    assert (row.choice, row.accuracy_loss, row.accuracy_loss_high) == pytest.approx((1, 0.005, -change.low))
-
-
 def test_the_bound_is_clopper_pearsons_and_copies_add_nothing():
     table = table_of(flat(0.9, 0.9), questions=100)
     exact = stats.binomtest(90, 100, alternative="greater").proportion_ci().low
@@ -69,11 +46,23 @@ def test_a_threshold_or_the_reason_for_none():
     chosen = result.thresholds()
     assert chosen[["threshold", "coverage", "accuracy"]].fillna(-1).to_numpy().tolist() == [[-1, 0, -1], [1, 0.6, 1]]
     (some,), (none,) = (thresholds.findings(result.thresholds(accuracy)) for accuracy in (0.95, 0.999))
-    assert (some.verdict, none.verdict) == (Acceptance.FOUND, Acceptance.NONE)
-    assert "1 or more at 1 (60% of answers). No threshold reaches it at 0." in str(some)
-    assert "No threshold of confidence reaches 99.9% accuracy. The most that any can promise is 98%." in str(none)
+    assert (some.verdict, none.verdict) == ("a threshold exists", "no safe threshold")
+    assert (some.kind, some.thresholds, some.without) == ("threshold", {1: (1.0, 0.6)}, (0,))
+    assert "1 or more at 1 (60% of the questions). No threshold can promise that at 0." in str(some)
+    assert "no threshold of confidence can promise 99.9% accuracy. The most that any can promise is 98%." in str(none)
     with pytest.raises(CaldriftError, match="not 95"):
         result.thresholds(95)
+
+
+def test_a_threshold_tells_lost_answers_first_and_counts_every_question():
+    status = np.repeat(["ok", "truncated", NOT_ATTEMPTED], [400, 300, 100])
+    trials = frame(np.where(np.arange(800) < 200, 1.0, 0.5), (np.arange(800) < 300) * 1.0, status=status)
+    chosen = thresholds.choose(thresholds.risk_coverage(trials), trials, 0.95)
+    assert chosen.loc[0, ["coverage", "accepted", "lost", "not_attempted"]].to_list() == [0.5, 0.25, 0.375, 0.125]
+    assert str(*thresholds.findings(chosen)) == (
+        "m: at c, 38% of the questions have no usable answer. At c, 12% of the questions were not attempted. "
+        "For 95% accuracy, accept answers with a confidence of 1 or more at c (25% of the questions)."
+    )
 
 
 @pytest.mark.parametrize("copies", [1, 4])
@@ -86,15 +75,32 @@ def test_the_promised_accuracy_holds_on_new_questions(copies):
 @pytest.mark.parametrize(
     ("conditions", "verdict", "said"),
     [
-        ([knowing(0.5, wrong=0.9)] * 2, Repair.INFORMATIVE, "is of use. No map from another budget"),
-        ([flat(1.0, 0.1), flat(1.0, 0.6)], Repair.LIKE_A_CONSTANT, "A map fitted at 0 does detectably worse"),
-        ([flat(0.6, 0.6)], Repair.NO_GAIN, "no detectable gain"),
+        ([knowing(0.5, wrong=0.9)] * 2, "recalibration helps", "is of use."),
+        ([flat(1.0, 0.1), flat(1.0, 0.6)], "no better than a constant", "A map fitted at 0 does detectably worse"),
+        ([flat(0.6, 0.6)], "no detectable gain", "no detectable gain"),
+        ([flat(0.99, 1.0)], "no detectable gain", "no detectable gain"),
     ],
 )
 def test_can_the_confidence_be_corrected(conditions, verdict, said):
     (found,) = recalibration.findings(quickly(table_of(*conditions)).recalibration)
-    assert found.verdict is verdict
+    assert found.verdict == verdict
     assert said in str(found)
+
+
+def test_a_map_that_does_harm_is_said_to():
+    fits = np.isin(np.arange(200), np.random.default_rng(0).permutation(200)[::2])
+    (found,) = recalibration.findings(
+        recalibration.transfer(frame([0.9] * 200, ~fits * 1.0, question_id=range(200)), 0)
+    )
+    assert (found.verdict, found.over_stated.estimate) == ("recalibration harms", pytest.approx(-0.99))
+    assert "worsens the Brier score by 0.990" in str(found)
+    assert "improves" not in str(found)
+
+
+def test_bins_reach_the_recalibration():
+    trials = frame(np.repeat([0.2, 0.8], 50), np.repeat([1.0, 0.0], 50))
+    one, ten = (recalibration.transfer(trials, 0, bins).ece_stated[0] for bins in (1, 10))
+    assert one < 0.3 < ten == pytest.approx(0.8)
 
 
 def test_a_map_is_never_scored_on_the_questions_that_it_was_fitted_on():
@@ -130,7 +136,7 @@ def silent_on_hard_ones(luck):
 @pytest.mark.parametrize(
     ("candidate", "questions", "status", "said"),
     [
-        (flat(0.7, 0.7), 400, 0, "PASS"),
+        (flat(0.7, 0.7), 150, 0, "PASS"),
         (flat(0.7, 0.7), 20, 1, "FAIL: the data cannot rule out"),
         (flat(0.5, 0.5), 400, 1, "worse      {}, accuracy"),
         (flat(0.83, 0.7), 400, 1, "{}, ECE: a loss of +0.130"),
@@ -148,3 +154,32 @@ def test_check_passes_only_what_is_shown_to_be_no_worse(home, capsys, column, ca
     assert said.format("all") in capsys.readouterr().out
     assert main(["check", "RUN=r", "BASELINE=old", "CANDIDATE=newer"]) == 1
     assert "(old, new)" in capsys.readouterr().err
+
+
+def gate(baseline, candidate, questions=2000):
+    (curve,) = quickly(table_of(baseline, candidate, questions=questions)).contrasted(0, 1).values()
+    return {row.measure: str(row.verdict) for row in regression.check("all", curve, 0.02)}
+
+
+def test_check_fails_a_confidence_that_no_longer_tells_right_from_wrong():
+    def graded(luck):
+        return np.where((luck < 0.5) | (luck > 0.97), 0.93, 0.87), luck < 0.9
+
+    assert auroc(*graded(np.arange(2000) / 2000)) > 0.6
+    found = gate(graded, flat(0.9, 0.9))
+    assert (found.pop("AUROC"), set(found.values())) == ("worse", {"no worse"})
+    assert "worse" not in gate(flat(0.9, 0.9), graded).values()
+
+
+def test_an_auroc_that_cannot_be_measured_fails_no_candidate():
+    found = gate(flat(0.99, 1.0), flat(0.99, 1.0), questions=160)
+    assert (found.pop("AUROC"), set(found.values())) == ("undecided", {"no worse"})
+
+
+def test_check_fails_a_candidate_that_loses_right_answers_where_the_baseline_lost_wrong_ones():
+    def silent(start):
+        return lambda luck: (np.where((start <= luck) & (luck < start + 0.05), np.nan, 0.7), luck < 0.7)
+
+    found = gate(silent(0.9), silent(0.1))
+    assert (found.pop("right answers of all asked"), set(found.values())) == ("worse", {"no worse"})
+    assert set(gate(silent(0.9), silent(0.9)).values()) == {"no worse"}

@@ -27,8 +27,10 @@ def check(settings: CheckSettings) -> tuple[bool, str]:
     checks = [row for within, curve in curves.items() for row in regression.check(within, curve, settings.tolerance)]
     outcomes, subject = {row.verdict for row in checks}, f"than {settings.baseline}"
     worse = ", ".join(dict.fromkeys(row.measure for row in checks if row.verdict is Outcome.WORSE))
-    if outcomes == {Outcome.NO_WORSE}:
+    undecided = ", ".join(dict.fromkeys(row.measure for row in checks if row.verdict is Outcome.UNDECIDED))
+    if passed := outcomes <= {Outcome.NO_WORSE, Outcome.UNDECIDED}:
         conclusion = f"PASS: {settings.candidate} is no worse {subject}, within {settings.tolerance:g}."
+        conclusion += f" In {undecided}, such a loss is neither detected nor ruled out." if undecided else ""
     elif worse:
         conclusion = f"FAIL: {settings.candidate} is worse {subject} in {worse}, by more than {settings.tolerance:g}."
     else:
@@ -36,4 +38,4 @@ def check(settings: CheckSettings) -> tuple[bool, str]:
             f"FAIL: the data cannot rule out that {settings.candidate} is worse {subject} by more than "
             f"{settings.tolerance:g}. Add questions, or raise TOLERANCE."
         )
-    return outcomes == {Outcome.NO_WORSE}, "\n".join([*map(str, checks), *result.notes, conclusion])
+    return passed, "\n".join([*map(str, checks), *result.notes, conclusion])

@@ -1,27 +1,36 @@
 """Can the overconfidence be fixed? A rising map from confidence to accuracy, beside a constant confidence."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
+from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy import stats
-from sklearn.isotonic import IsotonicRegression
+from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
-from caldrift.analysis.calibration import Floats, as_floats, brier, ece
+from caldrift.analysis import resampling as rs
+from caldrift.analysis.calibration import Floats, as_floats, brier, checked_bins, ece
 from caldrift.analysis.finding import Estimate, Finding
 from caldrift.analysis.summary import scored
 from caldrift.analysis.text.labels import model_names
 from caldrift.errors import CaldriftError
 
+INFORMATIVE, LIKE_A_CONSTANT = "recalibration helps", "no better than a constant"
+NO_GAIN, HARMFUL = "no detectable gain", "recalibration harms"
 _FEWEST = 10  # Questions in each half.
 _RIVALS = ("stated", "constant", "own")  # The last is the map that was fitted at the condition being scored.
+
+
+def _gain_columns(rival: str) -> list[str]:
+    return [f"gain_over_{rival}{end}" for end in ("", "_low", "_high")]
+
+
 _COLUMNS = ["model", "fitted_on", "scored_on", "questions", "ece", "ece_stated", "ece_constant"]
 _COLUMNS += ["brier", "brier_stated", "brier_constant"]
-_COLUMNS += [f"gain_over_{rival}{end}" for rival in _RIVALS for end in ("", "_low", "_high")]
+_COLUMNS += [column for rival in _RIVALS for column in _gain_columns(rival)]
 
 
 @dataclass(frozen=True)
@@ -37,8 +46,17 @@ class Recalibrator:
 
     @classmethod
     def fit(cls, valid: pd.DataFrame) -> Self:
-        fitted = IsotonicRegression().fit(valid.confidence.to_numpy(float), valid.correct.to_numpy(float))
-        return cls(tuple(fitted.X_thresholds_.tolist()), tuple(fitted.y_thresholds_.tolist()))
+        """The isotonic regression of `correct` on `confidence`, in scored trials."""
+        from scipy.optimize import isotonic_regression  # Slow to import, and only needed here.
+
+        # Rounded, so that 0.1 + 0.2 is the same confidence as 0.3.
+        stated, at, count = np.unique(
+            valid.confidence.to_numpy(float).round(14), return_inverse=True, return_counts=True
+        )
+        fitted = isotonic_regression(np.bincount(at, valid.correct.to_numpy(float)) / count, weights=count).x
+        steps = np.diff(fitted) > 1e-12
+        corners = np.r_[True, steps] | np.r_[steps, True]
+        return cls(tuple(stated[corners].tolist()), tuple(fitted[corners].clip(0, 1).tolist()))
 
     def __call__(self, confidence: ArrayLike) -> Floats:
         """A missing confidence stays missing."""
@@ -67,103 +85,98 @@ class Recalibrator:
         return cls(tuple(table.confidence), tuple(table.recalibrated))
 
 
-def _gain(test: pd.DataFrame, ours: Floats, rival: Floats) -> Estimate:
-    """By how much the Brier score is lower than a rival's, with a t interval over questions."""
-    gains = ((rival - test.correct) ** 2 - (ours - test.correct) ** 2).groupby(test.question_id).mean()
-    half = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
-    return Estimate(*np.round([gains.mean(), gains.mean() - half, gains.mean() + half], 12))
+class HeldOut(NamedTuple):
+    """The responses on which a map is scored."""
+
+    question: NDArray[np.intp]
+    confidence: Floats
+    correct: Floats
+
+    @classmethod
+    def of(cls, test: pd.DataFrame) -> Self:
+        return cls(pd.factorize(test.question_id)[0], test.confidence.to_numpy(float), test.correct.to_numpy(float))
+
+    def by_question(self, values: Floats) -> Floats:
+        return np.bincount(self.question, values) / np.bincount(self.question)
+
+    def gain(self, ours: Floats, rival: Floats) -> Estimate:
+        """By how much the Brier score is lower than a rival's, with a t interval over questions."""
+        if_wrong, if_right = rival**2 - ours**2, (1 - rival) ** 2 - (1 - ours) ** 2
+        gains = self.by_question(np.where(self.correct == 1, if_right, if_wrong))
+        n, mean = len(gains), float(gains.mean())
+        margin = special.stdtrit(n - 1, 0.975) * gains.std(ddof=1) / n**0.5
+        low, high = mean - margin, mean + margin
+        if rs.near_an_end(self.by_question(self.correct)) or rs.is_rare(self.by_question((ours - self.correct) ** 2)):
+            possible = np.r_[if_wrong, if_right]
+            low, high = rs.allow_for_unseen(mean, low, high, n, possible.min(), possible.max())
+        return Estimate(*np.round([mean, low, high], 12))
+
+
+def _transfers(valid: pd.DataFrame, seed: int, bins: int) -> Iterator[dict[str, Any]]:
+    question, ids = pd.factorize(valid.question_id, sort=True)
+    fits = np.isin(question, np.random.default_rng(seed).permutation(len(ids))[::2])
+    valid = valid[["condition", "confidence", "correct"]].assign(question_id=question, fits=fits)
+    maps, constants, tests = {}, {}, {}
+    for condition, own in valid.groupby("condition", sort=False):
+        train, test = own[own.fits], own[~own.fits]
+        if min(train.question_id.nunique(), test.question_id.nunique()) >= _FEWEST:
+            maps[condition], constants[condition] = Recalibrator.fit(train), train.correct.mean()
+            tests[condition] = HeldOut.of(test)
+    for fitted_on, (scored_on, held) in product(maps, tests.items()):
+        mapped = maps[fitted_on](held.confidence)
+        rivals = {"stated": held.confidence, "constant": np.full(len(mapped), constants[fitted_on])}
+        row = {"fitted_on": fitted_on, "scored_on": scored_on, "questions": int(held.question.max()) + 1}
+        for suffix, values in {"": mapped, **{f"_{name}": v for name, v in rivals.items()}}.items():
+            row |= {f"ece{suffix}": ece(values, held.correct, bins), f"brier{suffix}": brier(values, held.correct)}
+        for name, values in (rivals | {"own": maps[scored_on](held.confidence)}).items():
+            row |= dict(zip(_gain_columns(name), held.gain(mapped, values), strict=True))
+        yield row
 
 
 def transfer(trials: pd.DataFrame, seed: int, bins: int = 10) -> pd.DataFrame:
-    """The halves are the same at every condition, so no map is ever scored on a question that it was fitted on."""
-    rows = []
-    for model, valid in scored(trials).groupby("model", sort=False):
-        ids = np.sort(valid.question_id.unique())
-        valid = valid.assign(fits=valid.question_id.isin(np.random.default_rng(seed).permutation(ids)[::2]))
-        halves = {
-            condition: (own[own.fits], own[~own.fits])
-            for condition, own in valid.groupby("condition", sort=False)
-            if min(own.question_id[side].nunique() for side in (own.fits, ~own.fits)) >= _FEWEST
-        }
-        maps = {condition: Recalibrator.fit(train) for condition, (train, _) in halves.items()}
-        for fitted_on, (train, _) in halves.items():
-            for scored_on, (_, test) in halves.items():
-                stated, mapped = test.confidence.to_numpy(float), maps[fitted_on](test.confidence)
-                rivals = {"stated": stated, "constant": np.full(len(test), train.correct.mean())}
-                row = {"model": model, "fitted_on": fitted_on, "scored_on": scored_on}
-                for suffix, values in {"": mapped, **{f"_{name}": v for name, v in rivals.items()}}.items():
-                    row[f"ece{suffix}"] = ece(values, test.correct, bins)
-                    row[f"brier{suffix}"] = brier(values, test.correct)
-                for name, values in (rivals | {"own": maps[scored_on](stated)}).items():
-                    gain, column = _gain(test, mapped, values), f"gain_over_{name}"
-                    row |= {column: gain.estimate, f"{column}_low": gain.low, f"{column}_high": gain.high}
-                rows.append(row | {"questions": test.question_id.nunique()})
+    """Maps fitted on half of the questions at each condition, and scored on the other half at every condition.
+
+    The halves are the same at every condition, so no map is ever scored on a question that it was fitted on.
+    """
+    bins, models = checked_bins(bins), scored(trials).groupby("model", sort=False)
+    rows = [{"model": model} | row for model, valid in models for row in _transfers(valid, seed, bins)]
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-class Repair(StrEnum):
-    INFORMATIVE = "recalibration helps"
-    LIKE_A_CONSTANT = "no better than a constant"
-    NO_GAIN = "no detectable gain"
-
-
-@dataclass(frozen=True)
-class RecalibrationFinding:
-    """About the last condition's own map, and about using the other conditions' maps there."""
-
-    model: str
-    verdict: Repair
-    condition: Any
-    questions: int
-    ece_stated: float
-    ece: float
-    ece_constant: float
-    over_stated: Estimate
-    over_constant: Estimate
-    worse_maps: tuple[Any, ...]
-    other_maps: int
-    figure: str = "reliability"
-
-    def __str__(self) -> str:
-        reading = {
-            Repair.INFORMATIVE: f"It beats a constant confidence by {self.over_constant}, so the confidence is of use.",
-            Repair.LIKE_A_CONSTANT: f"A constant confidence (ECE {self.ece_constant:.3f}) is not detectably worse, so "
-            "the map fixes the level and is not shown to do more.",
-            Repair.NO_GAIN: f"That is no detectable gain. A constant confidence has ECE {self.ece_constant:.3f}.",
-        }
-        carried = "No map from another budget does detectably worse there." if self.other_maps else ""
-        if self.worse_maps:
-            carried = f"A map fitted at {' or '.join(map(str, self.worse_maps))} does detectably worse there."
-        return (
-            f"{self.model}: can the confidence be corrected? At {self.condition}, on {self.questions:,} held-out "
-            f"questions, a fitted map takes ECE from {self.ece_stated:.3f} to {self.ece:.3f}, and improves the Brier "
-            f"score by {self.over_stated}. {reading[self.verdict]} {carried}"
-        ).strip()
+def _reading(row: pd.Series, over_stated: Estimate, over_constant: Estimate) -> tuple[str, str]:
+    """The verdict, and its sentences."""
+    opening = f"at {row.scored_on}, recalibration"
+    tested = f"on {row.questions:,} held-out questions"
+    if over_stated.sign < 0:
+        harm = Estimate(-over_stated.estimate, -over_stated.high, -over_stated.low)
+        return HARMFUL, f"{opening} does harm. It worsens the Brier score by {harm:.3f}, {tested}."
+    if over_stated.sign == 0:
+        return NO_GAIN, f"{opening} brings no detectable gain in Brier score, {tested}."
+    helps = f"{opening} improves the Brier score, and takes ECE from {row.ece_stated:.3f} to {row.ece:.3f} {tested}."
+    if over_constant.sign > 0:
+        return INFORMATIVE, f"{helps} The map also beats a constant confidence, so the model's confidence is of use."
+    rival = "does better still" if over_constant.sign < 0 else "is not detectably worse"
+    return LIKE_A_CONSTANT, f"{helps} But a constant confidence {rival}."
 
 
 def findings(table: pd.DataFrame) -> list[Finding]:
-    found: list[Finding] = []
+    """For each model of `transfer`: does its last condition's own map help, and would another condition's do?"""
+    found = []
     for model, name in model_names(table.model).items():
         own = table[table.model == model]
         last = own[own.scored_on == own.scored_on.iloc[-1]]
         row, others = last.iloc[-1], last.iloc[:-1]
-        over_stated, over_constant = (
-            Estimate(*(row[f"gain_over_{rival}{end}"] for end in ("", "_low", "_high"))) for rival in _RIVALS[:2]
-        )
-        helped = Repair.INFORMATIVE if over_constant.sign > 0 else Repair.LIKE_A_CONSTANT
-        found.append(
-            RecalibrationFinding(
-                model=name,
-                verdict=helped if over_stated.sign > 0 else Repair.NO_GAIN,
-                condition=row.scored_on,
-                questions=row.questions,
-                ece_stated=row.ece_stated,
-                ece=row.ece,
-                ece_constant=row.ece_constant,
-                over_stated=over_stated,
-                over_constant=over_constant,
-                worse_maps=tuple(others.fitted_on[others.gain_over_own_high < 0]),
-                other_maps=len(others),
-            )
-        )
+        over_stated, over_constant = (Estimate(*row[_gain_columns(rival)]) for rival in _RIVALS[:2])
+        verdict, text = _reading(row, over_stated, over_constant)
+        if worse := tuple(others.fitted_on[others.gain_over_own_high < 0]):
+            text += f" A map fitted at {' or '.join(map(str, worse))} does detectably worse at {row.scored_on}."
+        numbers = {
+            **row[["questions", "ece_stated", "ece", "ece_constant"]],
+            "condition": row.scored_on,
+            "over_stated": over_stated,
+            "over_constant": over_constant,
+            "worse_maps": worse,
+            "other_maps": len(others),
+        }
+        found.append(Finding("recalibration", verdict, f"{name}: {text}", name, "reliability", numbers))
     return found

@@ -1,19 +1,17 @@
 """Above what confidence can an answer be accepted? A promise about new questions that holds 95% of the time."""
 
-from dataclasses import dataclass
-from enum import StrEnum
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special
 
 from caldrift.analysis.finding import ALPHA, Finding
-from caldrift.analysis.summary import scored
+from caldrift.analysis.summary import NOT_ATTEMPTED, gradable, scored, with_abstentions
 from caldrift.analysis.text.labels import model_names
 from caldrift.errors import CaldriftError
 
+FOUND, NONE = "a threshold exists", "no safe threshold"
 _CANDIDATES = 25
 _CELL = ["model", "condition"]
 
@@ -29,7 +27,9 @@ def _curve(valid: pd.DataFrame) -> list[dict[str, float]]:
         accuracy, per_question = correct[accepted].mean(), np.bincount(question[accepted])
         # Kish's effective size, as if a question's draws were copies of each other.
         size = per_question.sum() ** 2 / (per_question**2).sum()
-        low = stats.beta.ppf(ALPHA / len(candidates), accuracy * size, (1 - accuracy) * size + 1) if accuracy else 0.0
+        low = (
+            special.betaincinv(right, size - right + 1, ALPHA / len(candidates)) if (right := accuracy * size) else 0.0
+        )
         rows.append(
             {"threshold": threshold, "n": accepted.sum(), "coverage": accepted.mean(), "accuracy": accuracy, "low": low}
         )
@@ -37,63 +37,85 @@ def _curve(valid: pd.DataFrame) -> list[dict[str, float]]:
 
 
 def risk_coverage(trials: pd.DataFrame) -> pd.DataFrame:
-    """`low` is a Clopper-Pearson bound, corrected so that it holds for all of a curve's thresholds at once."""
+    """For each threshold of confidence, how many answers reach it, and how accurate those are.
+
+    `coverage` is their share of the usable answers. `accepted` is their share of the questions asked, which is lower
+    where answers were lost or not attempted. `low` is a Clopper-Pearson bound on the accuracy, corrected so that it
+    holds for all of a curve's thresholds at once.
+    """
     rows = [
-        {"model": model, "condition": condition} | row
-        for (model, condition), valid in scored(trials).groupby(_CELL, sort=False)
-        for row in _curve(valid)
+        {"model": model, "condition": condition, "accepted": row["n"] / len(asked)} | row
+        for (model, condition), asked in gradable(trials).groupby(_CELL, sort=False)
+        for row in _curve(scored(asked))
     ]
-    return pd.DataFrame(rows, columns=[*_CELL, "threshold", "n", "coverage", "accuracy", "low"])
+    return pd.DataFrame(rows, columns=[*_CELL, "threshold", "n", "coverage", "accuracy", "low", "accepted"])
 
 
 def choose(curves: pd.DataFrame, trials: pd.DataFrame, accuracy: float) -> pd.DataFrame:
-    """`coverage` is the share of usable answers accepted. `most_promised` is the best promise of any threshold."""
+    """The lowest threshold of each `risk_coverage` curve that promises this accuracy, or NaN.
+
+    `most_promised` is the best promise of any threshold. `accepted`, `lost` and `not_attempted` are shares of the
+    questions asked.
+    """
     if not isinstance(accuracy, Real) or not 0 < accuracy < 1:
         raise CaldriftError(f"accuracy must lie between 0 and 1, such as 0.95, not {accuracy!r}")
     rows = []
-    for model, condition in trials[_CELL].drop_duplicates().itertuples(index=False):
-        curve = curves[(curves.model == model) & (curves.condition == condition)]
-        enough = curve[curve.low >= accuracy].head(1).to_dict("records") or [{"coverage": 0.0}]
+    for (model, condition), own in trials.groupby(_CELL, sort=False):
+        curve, status = curves[(curves.model == model) & (curves.condition == condition)], gradable(own).status
+        enough = curve[curve.low >= accuracy].head(1).to_dict("records") or [{"coverage": 0.0, "accepted": 0.0}]
         row = {"model": model, "condition": condition, "target": accuracy, "most_promised": curve.low.max()}
+        row |= {"lost": (~status.isin(["ok", NOT_ATTEMPTED])).mean(), "not_attempted": (status == NOT_ATTEMPTED).mean()}
         rows.append(enough[0] | row)
-    return pd.DataFrame(rows, columns=[*_CELL, "threshold", "coverage", "accuracy", "target", "most_promised"])
+    columns = ["threshold", "coverage", "accuracy", "target", "most_promised", "accepted", "lost", "not_attempted"]
+    return with_abstentions(pd.DataFrame(rows, columns=[*_CELL, *columns]))
 
 
-class Acceptance(StrEnum):
-    FOUND = "a threshold exists"
-    NONE = "no safe threshold"
+def _percent(share: float) -> str:
+    """Never 0% for a share that is not none, nor 100% for one that is not all."""
+    return "under 1%" if 0 < share < 0.005 else "over 99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-@dataclass(frozen=True)
-class ThresholdFinding:
-    model: str
-    verdict: Acceptance
-    target: float
-    thresholds: dict[Any, tuple[float, float]]  # By condition: the threshold, and the share that it accepts.
-    without: tuple[Any, ...]
-    most_promised: float
-    figure: str = "risk_coverage"
+def _unanswered(chosen: pd.DataFrame) -> list[str]:
+    """The condition that loses the most answers, and the one with the most abstentions."""
+    sentences = []
+    for column, fate in (("lost", "have no usable answer"), ("not_attempted", "were not attempted")):
+        if column in chosen and (some := chosen[column] > 0).any():
+            worst = chosen.iloc[chosen[column].argmax()]
+            others = ", and no other condition has more" if some.sum() > 1 else ""
+            sentences.append(f"at {worst.condition}, {_percent(worst[column])} of the questions {fate}{others}.")
+    return sentences
 
-    def __str__(self) -> str:
-        opening, target = f"{self.model}: which answers can be accepted?", f"{100 * self.target:g}% accuracy"
-        if self.verdict is Acceptance.NONE:
-            most = (
-                "" if np.isnan(self.most_promised) else f" The most that any can promise is {self.most_promised:.0%}."
-            )
-            return f"{opening} No threshold of confidence reaches {target}.{most}"
-        found = "; ".join(
-            f"{threshold:.6g} or more at {condition} ({coverage:.0%} of answers)"
-            for condition, (threshold, coverage) in self.thresholds.items()
-        )
-        others = f" No threshold reaches it at {', '.join(map(str, self.without))}." if self.without else ""
-        return f"{opening} For {target}, those with a confidence of {found}.{others}"
+
+def _advice(chosen: pd.DataFrame) -> list[str]:
+    target, found = f"{100 * chosen.target.iloc[0]:g}% accuracy", chosen.dropna(subset="threshold")
+    if found.empty:
+        most = chosen.most_promised.max()
+        # Rounded down, since it is a promise.
+        best = [] if np.isnan(most) else [f"the most that any can promise is {np.floor(100 * most):.0f}%."]
+        return [f"no threshold of confidence can promise {target}.", *best]
+    thresholds = "; ".join(
+        f"{row.threshold:.6g} or more at {row.condition} ({_percent(row.accepted)} of the questions)"
+        for row in found.itertuples()
+    )
+    without = ", ".join(map(str, chosen.condition[chosen.threshold.isna()]))
+    others = [f"no threshold can promise that at {without}."] if without else []
+    return [f"for {target}, accept answers with a confidence of {thresholds}.", *others]
 
 
 def findings(chosen: pd.DataFrame) -> list[Finding]:
-    found: list[Finding] = []
+    """For each model of `choose`: which answers can be accepted? The answers that it lacks are told first."""
+    found = []
     for model, name in model_names(chosen.model).items():
         own = chosen[chosen.model == model]
-        usable = {row.condition: (row.threshold, row.coverage) for row in own.dropna(subset="threshold").itertuples()}
-        verdict, without = Acceptance.FOUND if usable else Acceptance.NONE, tuple(own.condition[own.threshold.isna()])
-        found.append(ThresholdFinding(name, verdict, own.target.iloc[0], usable, without, own.most_promised.max()))
+        reached = list(own.dropna(subset="threshold").itertuples())
+        first, *rest = _unanswered(own) + _advice(own)
+        text = " ".join([f"{name}: {first}", *(sentence[0].upper() + sentence[1:] for sentence in rest)])
+        numbers = {
+            "target": own.target.iloc[0],
+            "thresholds": {row.condition: (row.threshold, row.coverage) for row in reached},
+            "accepted": {row.condition: row.accepted for row in reached},
+            "without": tuple(own.condition[own.threshold.isna()]),
+            "most_promised": own.most_promised.max(),
+        }
+        found.append(Finding("threshold", FOUND if reached else NONE, text, name, "risk_coverage", numbers))
     return found
