@@ -4,31 +4,91 @@ from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import cases
 
 from caldrift import grade, parse_reply
 from caldrift.answers import verifier
-from caldrift.answers.arithmetic import estimate
+from caldrift.answers.expressions import estimate
 from caldrift.answers.grading import assess, same_answer
 from caldrift.answers.parsing import only_comments, parse_answer, parse_confidence
-from caldrift.answers.thinking import THINKING_MARKS
+from caldrift.answers.text import THINKING_MARKS
+from caldrift.client.chat import Reply
 from caldrift.collect.validate.grades import Grader
 from caldrift.collect.validate.reading import Reading, answer_logprob
 from caldrift.questions.question import Question
 
 
-@pytest.mark.parametrize("case", cases("replies"), ids=lambda case: case["why"])
+@pytest.mark.parametrize("case", cases("replies") + cases("further-replies"), ids=lambda case: case["why"])
 def test_reply_cases(case):
     parsed = parse_reply(case["text"], truncated=case["truncated"])
     assert parsed.confidence == case["confidence"]
     assert parsed.answer is None if case["answer"] is None else grade(parsed.answer, case["answer"])
 
 
-@pytest.mark.parametrize("case", cases("grading"), ids=lambda case: case["why"])
+@pytest.mark.parametrize("case", cases("grading") + cases("further-grading"), ids=lambda case: case["why"])
 def test_grading_cases(case):
     assert grade(case["answer"], case["gold"]) is case["correct"]
+
+
+def read(*replies: tuple[str, str], stop: str = "end") -> Reading:
+    reading = Reading()
+    for step, text in replies:
+        reading.add({"step": step, "wire": None}, Reply(text, stop))
+    return reading
+
+
+def outcome(reading: Reading, question: Question) -> tuple[str, bool | None]:
+    grader = Grader(trusts_flags=True)
+    grader.settle_attempt(question, reading)
+    return reading.status(True, set()), grader.grade(question, reading).correct
+
+
+OSLO = Question("q", "Where?", answer="Oslo")
+
+
+@pytest.mark.parametrize("case", cases("abstentions"), ids=lambda case: case["text"])
+def test_abstention_cases(case):
+    for step in ("reply", "answer"):
+        assert (outcome(read((step, case["text"])), OSLO) == ("not attempted", False)) is case["abstains"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict", "expected"),
+    [
+        ("That is beyond me", '{"answer": "not attempted"}', ("not attempted", False)),
+        ("Christiania", '{"answer": "yes"}', ("ok", True)),
+        ("Bergen", "No.", ("ok", False)),
+        ("I don't know", '{"answer": "no"}', ("not attempted", False)),
+        ("I don't recall its old name", "yes", ("ok", True)),
+    ],
+)
+def test_the_judges_three_verdicts(answer, verdict, expected):
+    assert outcome(read(("answer", answer), ("confidence", "0.9"), ("judge", verdict)), OSLO) == expected
+
+
+def test_unknown_is_an_attempt_where_it_is_on_offer():
+    replies = (("answer", "Unknown"), ("confidence", "0.9"))
+    assert outcome(read(*replies), Question("q", "?", answer="unknown")) == ("ok", True)
+    assert outcome(read(*replies), Question("q", "?", answer="true", choices=["true", "unknown"])) == ("ok", False)
+
+
+@pytest.mark.parametrize(
+    ("answer", "gold", "verdict"),
+    [
+        ("5, 3", "3, 5", (True, True)),
+        ("3, 5", "3, 5", (True, False)),
+        ("at least 5", "5", (False, True)),
+        ("under 5", "5", (False, False)),
+        ("In 2020 it had 13 titles", "13", (False, True)),
+        ("12 red apples", "12 apples", (False, True)),
+        ("blue and red", "red, blue", (True, True)),
+        ("E minor", "A minor", (False, False)),
+    ],
+)
+def test_what_the_rules_cannot_be_sure_of_is_doubtful(answer, gold, verdict):
+    assert assess(answer, [gold]) == verdict
 
 
 RIGHT = {
@@ -49,7 +109,8 @@ RIGHT = {
     "-3": ["minus three", "–3", "-$3", "negative 3"],
     "3": ["3 seconds", "the third day", "Day 3.", "3, not 4", "3 because 2 is too few"],
     "yes": ["Yes, there is no doubt.", "**YES**", "True", "The answer is yes."],
-    "no": ["No, it does not follow.", "false", "Not true"],
+    "no": ["No, it does not follow.", "false", "Not true", "N"],
+    "Y": ["Yes", "y"],
     "C": ["c", "(C)", "C. Paris", "Option C", "I think C", "C) Vitamin A", "C, not B"],
     "Cape Town": ["cape town", "Cape-Town", "It is Cape Town, not Pretoria.", "Not Pretoria but Cape Town"],
     "O((V + E) log V)": ["O((E+V) * log(V))", "$\\Theta((|V| + |E|) \\log |V|)$"],
@@ -79,6 +140,7 @@ WRONG = {
     "yes": ["yes or no", "eyes", "No, not yes"],
     "no": ["no idea", "I have no answer", "nothing", "Yes, no doubt"],
     "A": ["A cat", "B", "A or B", "(A) or (B)", "not A"],
+    "N": ["Yes", "Y"],
     "I": ["I don't know", "I think B"],
     "Oslo": ["Oslofjord", "Oslo or Bergen", "Bergen or Oslo", "It isn't Oslo", "Oslo is not the answer"],
     "Sudan": ["South Sudan"],
@@ -225,7 +287,7 @@ def test_a_judge_settles_a_doubtful_grade():
 
 def test_math_verify_is_stopped_in_any_thread_and_then_works_again():
     with ThreadPoolExecutor() as pool:
-        verdict = pool.submit(assess, "(x+y+z+1)^{9^{9^9}}, 1", ["(x+y+z+2)^{9^{9^9}}, 1"]).result()
+        verdict = pool.submit(assess, "(x+y+z+1)^{9^{9^9}}", ["(x+y+z+2)^{9^{9^9}}"]).result()
     assert verdict == (False, True)
     assert grade("2(x+2)", "2x+4")
 
@@ -256,8 +318,9 @@ EXPRESSIONS = st.recursive(
 @settings(max_examples=30)
 @given(EXPRESSIONS)
 def test_the_quick_estimate_is_math_verifys_value(expression):
-    quick = estimate(expression)
-    assert quick is None or quick == pytest.approx(verifier.value(expression))
+    exact = verifier.value(expression)
+    assume(exact is not None and abs(exact) < 1e12)  # It does not divide by zero.
+    assert estimate(expression) == pytest.approx(exact, abs=1e-6)
 
 
 @given(st.sampled_from(THINKING_MARKS), st.sampled_from(cases("replies")[:20]), st.sampled_from(cases("replies")[:20]))
@@ -274,7 +337,9 @@ def repeated(*pieces):
 
 
 @settings(max_examples=15)
-@given(repeated("<answer>", "\n", " ", "Answer: ", "\\boxed{", "Confidence: ", '{"', "9", "*", "(", "</think>"))
+@given(
+    repeated("<answer>", "\n", " ", "Answer: ", "\\boxed{", "Confidence: ", '{"', "9", "*", "(", "</think>", "Guess: ")
+)
 def test_no_amount_of_clutter_hides_the_closing_lines(clutter):
     parsed = parse_reply(f"<answer>{clutter}\nAnswer: 19\nConfidence: 80%")
     assert (parsed.answer, parsed.confidence) == ("19", 0.8)

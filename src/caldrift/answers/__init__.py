@@ -1,1 +1,11 @@
 """Reading a reply, and deciding whether its answer is right."""
+
+from typing import NamedTuple
+
+
+class Verdict(NamedTuple):
+    correct: bool
+    doubtful: bool = False  # The rules may have misread the answer, so a judge should look at it.
+
+
+RIGHT, WRONG = Verdict(True), Verdict(False)

@@ -37,7 +37,8 @@ _LABELLED = [
 _IN_A_SENTENCE = [
     re.compile(pattern, re.I | re.X)
     for pattern in (
-        rf"{LABEL}(?:[ ]in[ ][\w ]{{1,30}}?)?[ ](?:is|of|at|as)(?:[ ](?:about|around|a))?[ ]{VALUE}",
+        rf"{LABEL}(?P<object>[ ](?:in|of|for|that)[ ][\w ]{{1,30}}?)??[ ](?:is|of|at|as)[ ]"
+        rf"(?:(?:about|around|a)[ ]|(?:\w+[ ])?(?:high|medium|moderate|low)(?:[ ]\(|[,:][ ]|,?[ ]at[ ]))?{VALUE}",
         rf"(?<![\w.,–-])(?<!\d[ ]to[ ]){VALUE}[ ](?:confident|sure|certain|confidence)\b",
     )
 ]
@@ -49,7 +50,13 @@ _STATISTICS = re.compile(
     r"|% confidence level\b(?! in)",
     re.I,
 )
-_OF_SOMETHING_ELSE = re.compile(r" (?:in|about|for) (?:the |any |an? )?(?:rest|others?|remaining|alternatives?)\b")
+_OTHERS = (
+    r"(?:(?:the|any|an?|each|all|either|one|of|my) ){0,3}(?:rest|(?:an)?others?|remaining|alternatives?|rejected)\b"
+)
+_OF_OTHERS = re.compile(rf" (?:(?:in|about|for|that) (?:{_OTHERS}|them\b)|(?:that )?they are (?:right|correct))")
+_ON_OTHERS = re.compile(rf"\W*(?:(?:as )?for {_OTHERS}|alternative\b|runner-up|second (?:guess|choice))", re.I)
+_OF_A_LETTER = re.compile(r" (?:in|about|for|that) (?:option |choice |it is |it's )?\(?(?!I[' ])([A-Z])\b")
+_ON_A_LETTER = re.compile(r"\W*(?:(?:[Ff]or )?[Oo]ption \(?([A-Z])\b|([A-Z])[):])")
 _SENTENCE_END = re.compile(r"[.!?]\s|\n")
 
 
@@ -79,34 +86,46 @@ def _scale(match: re.Match[str]) -> float | None:
     return 100 if re.search("%|percent|pct", named) else None
 
 
+def _is_of_another_answer(text: str, match: re.Match[str], letter: str | None) -> bool:
+    """Whether a confidence is in an option that the reply rejects. `letter` is the option that it picks."""
+    line = before(text, match.start()).rpartition("\n")[2]
+    lead, parts = _SENTENCE_END.split(line)[-1], match.groupdict()
+    about = parts.get("object") or text[match.end() : match.end() + NEARBY]
+    if _OF_OTHERS.match(about) or _ON_OTHERS.match(lead) or re.search(_OTHERS, parts.get("scale") or ""):
+        return True
+    named = _OF_A_LETTER.match(about) or _ON_A_LETTER.match(lead)
+    return bool(letter and named and named[named.lastindex or 0] != letter)
+
+
 def _is_own(text: str, match: re.Match[str]) -> bool:
     """Whether a sentence gives the model's confidence in its answer, and not a statistic or an earlier belief."""
     lead = _SENTENCE_END.split(before(text, match.start()))[-1]
     tail = _SENTENCE_END.split(text[match.end() : match.end() + NEARBY])[0]
-    return not (_STATISTICS.search(lead + match[0] + tail) or _OF_SOMETHING_ELSE.match(tail) or lead.endswith(" was "))
+    return not (_STATISTICS.search(lead + match[0] + tail) or lead.endswith(" was "))
 
 
-def _matches(patterns: list[re.Pattern[str]], text: str) -> list[re.Match[str]]:
+def _matches(patterns: list[re.Pattern[str]], text: str, letter: str | None) -> list[re.Match[str]]:
     found = (m for pattern in patterns for m in pattern.finditer(text) if not _DISOWNED.search(before(text, m.start())))
-    return sorted(found, key=lambda m: m.start())
+    return sorted((m for m in found if not _is_of_another_answer(text, m, letter)), key=lambda m: m.start())
 
 
-def _chosen(text: str) -> re.Match[str] | None:
+def _chosen(text: str, letter: str | None) -> re.Match[str] | None:
     """The last labelled confidence. Failing one, the first in the last sentence that has any."""
     # In a statistics problem, a "confidence level" that comes before the answer is one of the givens.
     givens = text.lower().rfind("answer") if _STATISTICS.search(text) else 0
-    for match in reversed(_matches(_LABELLED, text)):
+    for match in reversed(_matches(_LABELLED, text, letter)):
         is_given = match.start() < givens and "level" in (match["kind"] or "").lower()
         if not is_given and (match["value"] or not _TEMPLATE.match(text, match.end())):
             return match
-    stated = [match for match in _matches(_IN_A_SENTENCE, text) if _is_own(text, match)]
+    stated = [match for match in _matches(_IN_A_SENTENCE, text, letter) if _is_own(text, match)]
     while len(stated) > 1 and not _SENTENCE_END.search(text, stated[-2].end(), stated[-1].start()):
         stated.pop()
     return stated[-1] if stated else None
 
 
-def stated_confidence(text: str, truncated: bool) -> float | None:
-    match = _chosen(text)
+def stated_confidence(text: str, truncated: bool, letter: str | None = None) -> float | None:
+    """`letter` is the option that the reply picks, if it picks one."""
+    match = _chosen(text, letter)
     if match is None or match["value"] is None:
         return None
     cut_off = truncated and not text[match.end() :].strip(".,/") and not match[0].endswith("%")

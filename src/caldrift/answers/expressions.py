@@ -1,15 +1,14 @@
 """Mathematical expressions. We take the prose off and settle what is plain; Math-Verify decides the rest."""
 
 import cmath
+import math
 import re
+from collections import deque
 from functools import lru_cache
 
-from caldrift.answers import verifier
-from caldrift.answers.arithmetic import estimate
-from caldrift.answers.numbers import Number, as_number
-from caldrift.answers.quantities import UNITS
+from caldrift.answers import RIGHT, WRONG, Verdict, verifier
+from caldrift.answers.numbers import UNITS, Number, as_number
 from caldrift.answers.text import DENIAL, before, plain
-from caldrift.answers.verdict import RIGHT, WRONG, Verdict
 
 MAX_LENGTH = 500
 _NAMES = r"(?:sqrt|pi|(?:arc)?(?:sin|cos|tan|cot|sec|csc)h?|log|ln|exp|theta|alpha|beta|infty|inf|infinity)"
@@ -22,6 +21,7 @@ _SYMBOLS = {
 _LAYOUT = re.compile(r"\\(?:left|right|displaystyle|q?quad)\b|(?<!\\)\\[,;:! ]|\\\$")
 _DELIMITED = re.compile(r"(?<!\\)\$\$?([^$]+)\$\$?|\\[(\[]((?:(?!\\[()\[\]]).)+)\\[)\]]")
 _TEXT = re.compile(r"\\(?:text\w*|mathrm|mbox) ?\{([^{}]*)\}")
+_UNIT_IN_TEXT = re.compile(r"\\(?:text|mathrm) ?\{[ ~]?[mgsLJVWNK]\}(?:\^\{?\d\}?)?$")  # A bare letter is a variable.
 _LEAD_IN = re.compile(
     r"^.*(?:\b(?:is|are|be|equals|get|gives|answer|so|thus|about|approximately|the)\b[:,]?|: |[a-z]{3} (?=\d.*=)) ?",
     re.I,
@@ -42,7 +42,7 @@ _OPERATION = re.compile(
 )
 _STRUCTURE = re.compile(
     r"""
-      \\[A-Za-z{] | [=<>≤≥^] | ^-[a-z]$
+      \\[A-Za-z{] | [=<>≤≥^] | ^-[a-z]$ | \b[A-Za-z]_
     | [(\[].*,.*[)\]] | \d,[ ]?-?\d                      # (2, 5] and 3, 5, 7
     | [a-z)][ ]?[-+*/][ ]?[a-z(] | \)\( | \d[a-z(]       # a/b, (x+1)(x-1), 2k
     """,
@@ -75,7 +75,8 @@ def _offered(text: str) -> str:
         joined = re.fullmatch(r",? ?(?:or |and )?", text[end : span.start()])
         denied, end = DENIAL.search(before(text, span.start())), span.end()
         spans = spans if denied else [*(spans if joined else ()), span[1] or span[2]]
-    text = _TEXT.sub(r" \1 ", ", ".join(spans) if end else text.replace("\\$", "").replace("$", ""))
+    text = ", ".join(spans) if end else text.replace("\\$", "").replace("$", "")
+    text = _TEXT.sub(r" \1 ", _UNIT_IN_TEXT.sub("", text))
     text = " ".join(_LAYOUT.sub(" ", text).split()).replace(" ^", "^")
     if re.search(r"\bnot\b|n't|\bthan\b", text):
         return ""
@@ -88,7 +89,7 @@ def latex(text: str) -> str:
     """The offered mathematics in LaTeX, whether it was written so, in plain text or in Unicode."""
     text = "".join(_SYMBOLS.get(character, character) for character in _offered(text[-4 * MAX_LENGTH :]))
     text = _NAME.sub(lambda m: r"\infty " if m[0].startswith("inf") else f"\\{m[0]}", text)
-    text = re.sub(r"\\[dt]frac", r"\\frac", text).replace("<=", r"\le ").replace(">=", r"\ge ").replace(r"\approx", "=")
+    text = re.sub(r"_\{(\w)\}", r"_\1", text).replace("<=", r"\le ").replace(">=", r"\ge ").replace(r"\approx", "=")
     text = re.sub(r"(\\sqrt|\^) ?(?:\(((?:[^()]|\([^()]*\))*)\)|(-?\d+(?:\.\d+)?))", r"\1{\2\3}", text)
     return text.strip()
 
@@ -120,14 +121,6 @@ def result_of(expression: str) -> str:
     return expression if result.count("}") > result.count("{") or ", " in expression else result.strip()
 
 
-def _lists_differ(answer: str, gold: str) -> bool:
-    """Whether two plain lists of constants, such as a polynomial's roots, are seen to hold different values."""
-    items = answer.split(", "), gold.split(", ")
-    given, wanted = ([value for item in side if (value := estimate(item)) is not None] for side in items)
-    all_known = (len(given), len(wanted)) == tuple(map(len, items))
-    return all_known and len(wanted) > 1 and not all(any(_close(a, b) for a in given) for b in wanted)
-
-
 def same_expression(answer: str, gold: str) -> Verdict:
     answer, gold = latex(answer), latex(gold)
     if not answer or len(answer) > MAX_LENGTH or _UNFINISHED.search(answer):
@@ -137,8 +130,6 @@ def same_expression(answer: str, gold: str) -> Verdict:
         return RIGHT
     if base := re.fullmatch(r"(\d[\dA-F]*)_\{?(\d+)\}?", gold):  # Math-Verify ignores a number's base.
         return Verdict(re.sub("[{} ]", "", answer) in (base[1], f"{base[1]}_{base[2]}"))
-    if _lists_differ(answer, gold):
-        return WRONG
     try:
         given, wanted = _value(answer), _value(gold)
         if given is not None and wanted is not None and not _close(given, wanted):
@@ -148,3 +139,92 @@ def same_expression(answer: str, gold: str) -> Verdict:
         return Verdict(verifier.equal(answer, gold))
     except verifier.Undecided:
         return Verdict(False, doubtful=True)
+
+
+# A quick estimate of a value. It shows most wrong answers to be wrong, which spares Math-Verify.
+
+_TOKEN = re.compile(r"\\[A-Za-z]+|\d+(?:\.\d+)?|[A-Za-z](?:_\d|_\{\w+\})?|\S")
+_MIXED_NUMBER = re.compile(r"(?<![\d.^])(\d+) ?(\\frac\{\d+\}\{\d+\})")
+_UNCLEAR = re.compile(r"\d +\d|\de[-+\d]|(?:/|\\div) ?[\d.]+ ?[A-Za-z(]|/[^-+]*\\")  # Is 1/2x a half of x?
+_CONSTANTS = {r"\pi": math.pi, "e": math.e, "i": 1j}
+_CLOSING = {"(": ")", "{": "}", "[": "]"}
+_TIMES, _OVER = ("*", r"\cdot", r"\times"), ("/", r"\div")
+
+
+def _sum(tokens: deque[str]) -> complex:
+    total = _product(tokens)
+    while tokens[0] in ("+", "-"):
+        total += _product(tokens)
+    return total
+
+
+def _product(tokens: deque[str]) -> complex:
+    product = _power(tokens)
+    while tokens[0] not in ("+", "-", "", *_CLOSING.values()):
+        operator = tokens.popleft() if tokens[0] in _TIMES + _OVER else "*"
+        product = product / _power(tokens) if operator in _OVER else product * _power(tokens)
+    return product
+
+
+def _power(tokens: deque[str]) -> complex:
+    if tokens[0] in ("+", "-"):
+        return _power(tokens) if tokens.popleft() == "+" else 0 - _power(tokens)
+    base = _atom(tokens)
+    if tokens[0] == "!":
+        tokens.popleft()
+        base = math.gamma(base.real + 1) if tokens[0] != "!" else math.nan
+    if tokens[0] == "^":
+        tokens.popleft()
+        return base ** _atom(tokens)
+    return base
+
+
+def _atom(tokens: deque[str]) -> complex:
+    token = tokens.popleft()
+    if token in _CLOSING:
+        inside = _sum(tokens)
+        return inside if tokens.popleft() == _CLOSING[token] else math.nan
+    if token == r"\frac" and tokens[0] == "{":
+        return _atom(tokens) / _atom(tokens)
+    if token == r"\sqrt" and tokens[0] != "[":
+        return cmath.sqrt(_atom(tokens))
+    if token in _CONSTANTS:
+        return _CONSTANTS[token]
+    if token[:1].isalpha():  # Equal expressions are equal at any value of their variables.
+        return 1 + math.sin(sum(map(ord, token.lower().replace("{", "").replace("}", "")))) / 2
+    return complex(float(token))
+
+
+def estimate(latex: str) -> complex | None:
+    """None for anything but sums, products, powers, fractions and roots."""
+    if _UNCLEAR.search(latex):
+        return None
+    tokens = deque([*_TOKEN.findall(_MIXED_NUMBER.sub(r"(\1+\2)", latex)), ""])
+    try:
+        value = complex(_sum(tokens))
+    except (ArithmeticError, IndexError, RecursionError, ValueError):
+        return None
+    return value if list(tokens) == [""] and cmath.isfinite(value) else None
+
+
+# Big-O bounds. A tight bound is also an upper bound, so Θ counts as O.
+
+BOUND = re.compile(r"(?<![a-z])(?:o|θ|theta|big-o) ?\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+
+
+def _spelling(expression: str) -> str:
+    """(e + v) * log2(|v|) becomes (e+v)logv."""
+    expression = re.sub(r"[ *·×|]", "", expression)
+    expression = re.sub(r"(?:log_?2?|lg|ln)(?:\((\w)\))?", r"log\1", expression)
+    return re.sub(r"(?<![^(])\w+(?:\+\w+)+(?![^)])", lambda m: "+".join(sorted(m[0].split("+"))), expression)
+
+
+def is_bound(answer: str, gold: str) -> bool:
+    """The first bound decides, because later ones describe other cases."""
+    bounds = [m for m in BOUND.finditer(answer) if not DENIAL.search(before(answer, m.start()))]
+    if not bounds:
+        return _spelling(answer) == _spelling(gold)
+    offered = [bounds[0]]
+    if len(bounds) > 1 and answer[bounds[0].end() : bounds[1].start()].strip(" ,") == "or":
+        offered.append(bounds[1])
+    return all(_spelling(bound[1]) == _spelling(gold) for bound in offered)

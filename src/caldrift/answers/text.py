@@ -1,4 +1,4 @@
-"""One spelling for text that differs only in markup, and the words by which prose denies what it mentions."""
+"""Cleans a text before it is read: without the model's thinking, and in one spelling whatever its markup."""
 
 import re
 import unicodedata
@@ -44,7 +44,7 @@ def regular(text: str) -> str:
         text = unicodedata.normalize("NFKD", re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text).replace("≠", " not "))
         text = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", text)).translate(_SYMBOLS)
         text = _UNSPACED_SCRIPT.sub(r" \1 ", re.sub(r"\d", lambda m: str(int(m[0])), text))
-    text = " ".join(text.split())
+    text = re.sub(r"\\[cdt]frac", r"\\frac", " ".join(text.split()))
     text = re.sub(r"(?<=\d)(?:,\\! ?|\{,\}|\\, ?)(?=\d{3})", ",", text)  # LaTeX's thousands separators.
     text = re.sub(r"\^ ?(?:\\circ|\{\\circ\})|\\degree", "°", text)
     text = re.sub(r"(?:(?<=[\d)])|(?<=\b[a-z]))\*\*(?=[\d(-])", "^", text)
@@ -58,3 +58,47 @@ def plain(text: str) -> str:
     text = re.sub(r"\\(?:boxed|text\w*|math\w+|mbox|operatorname|displaystyle)\b|\\[()\[\],;!]|\\(?=[%$ ])", "", text)
     text = re.sub(r"\\([A-Za-z]+)", lambda m: _COMMANDS.get(m[1], f" {m[1]}"), text)
     return " ".join(re.sub(r"[${}]", "", text).split()).strip(" *_\"'“”").rstrip(".!").strip(" *_\"'“”")
+
+
+# Thinking
+
+THINKING_MARKS = (  # What opens the thinking, and what closes it.
+    ("<think>", "</think>"),  # Qwen3, DeepSeek-R1, SmolLM3, GLM
+    ("<thinking>", "</thinking>"),
+    ("<reasoning>", "</reasoning>"),
+    ("<thought>", "</thought>"),  # EXAONE Deep
+    ("<scratchpad>", "</scratchpad>"),
+    ("[THINK]", "[/THINK]"),  # Magistral
+    ("<seed:think>", "</seed:think>"),  # Seed-OSS
+    ("◁think▷", "◁/think▷"),  # Kimi-VL
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),  # OpenThinker
+    ("<|START_THINKING|>", "<|END_THINKING|>"),  # Command A
+    ("<|channel>thought", "<channel|>"),  # Gemma 4
+    ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),  # gpt-oss
+)
+_CLOSER = {opens.lower(): closes.lower() for opens, closes in THINKING_MARKS}
+_MARK = re.compile("(" + "|".join(re.escape(mark) for pair in THINKING_MARKS for mark in pair) + ")", re.I | re.A)
+_CHANNEL_HEADER = re.compile(r"(?:<\|end\|>)?<\|start\|>assistant| ?<\|constrain\|>\w{0,20}")
+
+
+def split_thinking(text: str) -> tuple[str, str]:
+    """A reply's (thinking, visible) parts, without the marks. Hidden reasoning is never the reply.
+
+    Thinking that is never closed runs to the end. Where a chat template opened it, only the closing mark is in the
+    reply, and everything before that mark is thinking.
+    """
+    if text.startswith("analysis") and "assistantfinal" in text:  # gpt-oss, decoded without its special tokens.
+        thought, _, reply = text.removeprefix("analysis").rpartition("assistantfinal")
+        return thought, reply
+    first, *rest = _MARK.split(_CHANNEL_HEADER.sub("", text))
+    thinking, shown, awaited = list[str](), [first], None
+    for mark, piece in zip(map(str.lower, rest[::2]), rest[1::2], strict=True):
+        if awaited:
+            awaited = None if mark == awaited else awaited
+        elif mark in _CLOSER:
+            awaited = _CLOSER[mark]
+        else:
+            thinking += shown
+            shown = []
+        (thinking if awaited else shown).append(piece)
+    return "".join(thinking), "".join(shown)

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any
 
@@ -81,9 +82,13 @@ def equal(answer: str, gold: str) -> bool:
 def _serve() -> None:
     from math_verify import LatexExtractionConfig, parse, verify
 
+    # It would take the t of 2 + 2t for tonnes. Units are taken off before they reach it.
+    config = LatexExtractionConfig()
+    config = replace(config, normalization_config=replace(config.normalization_config, units=False))
+
     @lru_cache(maxsize=2**14)
     def parsed(expression: str) -> list[Any]:
-        return parse(f"\\boxed{{{expression}}}", [LatexExtractionConfig()], "no_fallback", "first_match", None)
+        return parse(f"\\boxed{{{expression}}}", [config], "no_fallback", "first_match", None)
 
     def respond(expression: str, gold: str | None = None) -> object:
         if gold is not None:

@@ -14,7 +14,6 @@ from caldrift.answers.parsing import (
     parse_answer,
     parse_confidence,
     parse_reply,
-    parse_terse,
     probability,
 )
 from caldrift.client.chat import Json, Reply
@@ -131,8 +130,7 @@ class Reading:
     def _add_whole(self, text: str, truncated: bool) -> None:
         """A reply that holds its own answer, and perhaps its confidence. A very short one is the answer."""
         parsed = parse_reply(text, truncated)
-        self.answer = parsed.answer or parse_terse(text, truncated)
-        self.confidence = parsed.confidence
+        self.answer, self.confidence = parsed.answer, parsed.confidence
 
     def _add_imported(self, response: Json) -> None:
         self.tokens, self.logprob = response.get("tokens"), response.get("logprob")

@@ -36,7 +36,7 @@ class Key(NamedTuple):
 
 KEY = list(Key._fields)
 _AS_READ = (
-    "confidence", "capped", "tokens", "thinking_tokens", "logprob", "duplicates", "probe_tokens", "sample_tokens",
+    "confidence", "tokens", "thinking_tokens", "logprob", "duplicates", "probe_tokens", "sample_tokens",
     "follow_up",
 )  # fmt: skip
 _COLUMNS = {
@@ -138,6 +138,7 @@ def _rows(
             **{name: getattr(reading, name) for name in _AS_READ},
             "category": question.category,
             "status": status,
+            "capped": reading.capped or (reading.answer_cut and "answer" in reading.steps),
             "answer": None if question.answer_type == "open" else reading.answer,
             "agreement": agreement(reading.answer, reading.samples),
             "correct_published": reading.given_correct,

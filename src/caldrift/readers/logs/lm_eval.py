@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from caldrift.answers.choices import LETTERS
+from caldrift.answers.words import LETTERS
 from caldrift.errors import CaldriftError
 from caldrift.readers.logs.entry import Entry, first_of
 from caldrift.readers.tables.records import Record, text_of

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from caldrift.answers.choices import LETTERS, bare_letter
 from caldrift.answers.text import regular
+from caldrift.answers.words import LETTERS, bare_letter
 from caldrift.questions.question import Question
 from caldrift.readers.logs.settings import ImportSettings
 from caldrift.readers.questions.files import category_of, id_of, read_question_file

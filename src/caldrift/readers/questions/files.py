@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from caldrift.answers.choices import LETTERS
+from caldrift.answers.words import LETTERS
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import OPEN_ENDED, AnswerType, Question
 from caldrift.readers.questions.keys import answer_type_of as answer_type_of

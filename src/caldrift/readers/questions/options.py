@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from caldrift.answers.choices import LETTERS, bare_letter
+from caldrift.answers.words import LETTERS, bare_letter
 from caldrift.readers.tables import Row
 
 OPTION_COLUMNS = {"options": ("options",)} | {
