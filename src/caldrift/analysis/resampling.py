@@ -1,6 +1,7 @@
 """Resampling questions. Every measure is a function of per-question sums, so a resample is a matrix product."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import ModuleType
@@ -266,10 +267,25 @@ def share_interval(hits: ArrayLike, cases: ArrayLike, rng: np.random.Generator) 
     return share, low, high
 
 
+def auroc_intervals(rankings: Sequence[tuple[pd.DataFrame, str]], rng: np.random.Generator) -> list[tuple[float, ...]]:
+    """`auroc_interval` for each table and column. Those with as many questions share their resamples, to save time."""
+    found: list[tuple[float, ...]] = [(np.nan, np.nan, np.nan)] * len(rankings)
+    by_size: dict[int, dict[int, Floats]] = defaultdict(dict)
+    for at, (trials, score) in enumerate(rankings):
+        valid = trials[["question_id", "correct", score]].dropna(subset=score)
+        if valid.correct.nunique() > 1:
+            sums = placement_sums(valid.assign(level=0), "level", [0], score)[:, 0]
+            by_size[len(sums)][at] = sums
+    start = rng.bit_generator.state
+    for alike in by_size.values():
+        rng.bit_generator.state = start  # So that no interval depends on which others were asked for.
+        totals = bootstrap(np.stack(list(alike.values()), axis=1), rng).swapaxes(0, 1)
+        for (at, sums), resampled in zip(alike.items(), totals, strict=True):
+            found[at] = auroc_bounds(sums, np.clip(auroc_of(resampled, sums.sum(axis=0)), 0, 1))
+    return found
+
+
 def auroc_interval(valid: pd.DataFrame, score: str, rng: np.random.Generator) -> tuple[float, float, float]:
     """The AUROC of the column `score` in scored trials, with its 95% interval."""
-    valid = valid[valid[score].notna()]
-    if valid.correct.nunique() < 2:
-        return np.nan, np.nan, np.nan
-    sums = placement_sums(valid.assign(level=0), "level", [0], score)[:, 0]
-    return auroc_bounds(sums, np.clip(auroc_of(bootstrap(sums, rng), sums.sum(axis=0)), 0, 1))
+    ((estimate, low, high),) = auroc_intervals([(valid, score)], rng)
+    return estimate, low, high
