@@ -2,10 +2,12 @@
 
 import pandas as pd
 
-from caldrift.analysis.drift import verdict
+from caldrift.analysis.curve import Curve
+from caldrift.analysis.drift import Drift, verdict
 from caldrift.analysis.order import natural_order
+from caldrift.analysis.resampling import RESAMPLES
 from caldrift.analysis.responses import name_of
-from caldrift.analysis.result import Analysis, analyse
+from caldrift.analysis.result import VERDICTS, Analysis, analyse
 
 
 def _analysed(trials: pd.DataFrame, seed: int) -> Analysis:
@@ -21,10 +23,20 @@ def comparisons(trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
 
 
 def verdicts(trials: pd.DataFrame, compared: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
-    """The shape is that of the changes in `compared`, which a caller may have filtered or corrected otherwise."""
-    result = _analysed(trials, seed)
+    """Every column that rests on a test follows `compared`, which a caller may have filtered or corrected otherwise.
+
+    As in the first release, B* is named wherever there was a test, whether or not it detected a change.
+    """
+    result, rows = _analysed(trials, seed), []
     position = {name_of(name): at for at, name in enumerate(result.order)}
     placed = compared.assign(**{end: compared[end].map(name_of).map(position) for end in ("first", "second")})
-    table = result.verdicts
-    shapes = [str(verdict(placed[placed.model == model].to_dict("records"))) for model in table.model]
-    return table.assign(verdict=shapes)
+    for model, own in result.trials.groupby("model", sort=False):
+        curve = Curve(own, result.order, seed, RESAMPLES)
+        ece = placed[(placed.model.astype("str") == model) & (placed.measure == "ece")]
+        found = verdict(ece.to_dict("records"))
+        row = {"model": model, "verdict": str(found)} | curve.summary
+        if found is Drift.UNTESTABLE:
+            rows.append(row | {"reason": curve.why_untestable})
+        else:
+            rows.append(row | curve.shape(name_best=True) | {"largest_rise": ece.high.max()})
+    return pd.DataFrame(rows, columns=["model", *VERDICTS])

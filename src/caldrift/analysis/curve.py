@@ -18,6 +18,7 @@ from caldrift.analysis.responses import LEFT_OUT
 from caldrift.analysis.summary import scored
 
 DIFFERS, SAME = "differs from the baseline", "no detectable difference"  # The verdicts on conditions with no order.
+MANY = 12  # Conditions. Beyond this, testing every pair would cost far more than all else that is printed.
 _MORE_TOKENS = 0.10  # The last condition must spend this much more than the first, or the budget did nothing.
 
 
@@ -132,15 +133,33 @@ class Curve:
         return [self.levels[at] | floors(self._on_shared[at], self._seed, self.bins) for at in self._together]
 
     @cached_property
+    def _tests(self) -> dict[tuple[int, int], dict[str, Row]]:
+        """The pairs that the verdict rests on: all of them or, of many conditions, those with the first or the last."""
+        pairs = self._pairs
+        if self._ordered and len(self.conditions) > MANY and self._together:
+            pairs = [pair for pair in pairs if {self._together[0], self._together[-1]} & {*pair}]
+        return {pair: self.change(*pair, len(pairs)) for pair in pairs}
+
+    @cached_property
     def _changes(self) -> list[Row]:
-        return drift.by_measure({pair: self.change(*pair, len(self._pairs)) for pair in self._pairs})
+        return drift.by_measure(self._tests)
 
     def _named(self, row: Row) -> Row:
         return row | {end: self.conditions[row[end]] for end in ("first", "second")}
 
     @cached_property
-    def comparisons(self) -> list[Row]:
+    def main_comparisons(self) -> list[Row]:
+        """Those that the verdict rests on, corrected among themselves."""
         return [self._named(row) for row in self._changes]
+
+    @cached_property
+    def comparisons(self) -> list[Row]:
+        """Every pair. One that the verdict does not rest on is corrected over all pairs."""
+        tests = {pair: self._tests.get(pair) or self.change(*pair, len(self._pairs)) for pair in self._pairs}
+        rows = {
+            (row["measure"], row["first"], row["second"]): row for row in (*drift.by_measure(tests), *self._changes)
+        }
+        return [self._named(row) for row in rows.values()]
 
     def _change(self, pair: tuple[int, int]) -> dict[str, Row]:
         return {row["measure"]: row for row in self._changes if (row["first"], row["second"]) == pair}
@@ -189,7 +208,16 @@ class Curve:
             f"{after:.0f} at {change['second']}"
         )
 
-    def _why_untestable(self) -> str:
+    def _largest_rise(self) -> float:
+        """The highest upper bound of any pair. A pair with no test of its own is bounded by way of the first."""
+        ece = {pair: change["ece"] for pair, change in self._tests.items()}
+        bounds = [change["high"] for change in ece.values()]
+        for earlier, later in (pair for pair in self._pairs if pair not in ece and pair[0] > self._together[0]):
+            bounds.append(ece[self._together[0], later]["high"] - ece[self._together[0], earlier]["low"])
+        return float(min(np.nanmax(bounds), 1))
+
+    @property
+    def why_untestable(self) -> str:
         if len(self.conditions) == 1:
             return "there is only one condition"
         if self._ordered:
@@ -203,21 +231,27 @@ class Curve:
         best = drift.best_budget([self.conditions[at] for at in self._together], self._shared) if name_best else {}
         return {"observed": drift.observed(self._shared)} | best
 
+    @property
+    def summary(self) -> Row:
+        """What needs no test: the shared and lost questions, and the conditions at which CDUR advises caution."""
+        shared = len(self._questions(self._together)) if self._together else 0
+        gaps = (self._valid.confidence - self._valid.correct).groupby(self._valid.level).mean().round(9)
+        warning = ", ".join(str(self.conditions[at]) for at in gaps.index[gaps > drift.GAP_WARNING])
+        return {"questions": shared, "lost": len(self._ids) - shared, "gap_warning": warning}
+
     @cached_property
     def verdict(self) -> Row:
         found, reason = drift.verdict(self._changes), self._idle_budget()
         if found is Drift.UNTESTABLE:
-            reason = self._why_untestable()
+            reason = self.why_untestable
         elif found is Drift.NONE and reason:
             found = Drift.UNTESTABLE
-        shared = len(self._questions(self._together)) if self._together else 0
-        row: Row = {"verdict": str(found), "reason": reason, "questions": shared, "lost": len(self._ids) - shared}
+        row: Row = {"verdict": str(found), "reason": reason} | self.summary
         if found is not Drift.UNTESTABLE:
             ece = [change for change in self._changes if change["measure"] == "ece"]
-            row["largest_rise"] = np.nanmax([change["high"] for change in ece])
+            row["largest_rise"] = self._largest_rise()
             if self._ordered:  # With no detected difference among the candidates, a best budget would be noise.
                 row |= self.shape(any(c["detected"] and {c["first"], c["second"]} <= {*self._together} for c in ece))
             else:
                 row["verdict"] = SAME if found is Drift.NONE else DIFFERS
-        gaps = (self._valid.confidence - self._valid.correct).groupby(self._valid.level).mean().round(9)
-        return row | {"gap_warning": ", ".join(str(self.conditions[at]) for at in gaps.index[gaps > drift.GAP_WARNING])}
+        return row

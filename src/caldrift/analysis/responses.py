@@ -11,6 +11,7 @@ import pandas as pd
 
 from caldrift.analysis.calibration import EDGE, as_floats, checked_bins
 from caldrift.analysis.order import natural_order
+from caldrift.analysis.summary import NOT_ATTEMPTED
 from caldrift.answers.parsing import probability
 from caldrift.errors import CaldriftError
 from caldrift.readers.tables import is_missing, plain_name
@@ -28,7 +29,7 @@ TRUTH = dict.fromkeys(("true", "yes", "correct", "c"), True) | dict.fromkeys(("f
 _GRADE_STANDS = ("ok", "no confidence", "truncated")  # Under any other status, such as an error, a 0 is no grade.
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
 MAX_CONDITIONS = 50
-LEFT_OUT, NOT_ATTEMPTED = "left out", "not attempted"
+LEFT_OUT = "left out"
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,6 @@ from caldrift.analysis.intervals import COLUMNS, ESTIMATE, Row
 from caldrift.analysis.resampling import RESAMPLES
 from caldrift.analysis.responses import (
     LEFT_OUT,
-    NOT_ATTEMPTED,
     Responses,
     check_options,
     checked,
@@ -25,6 +24,7 @@ from caldrift.analysis.responses import (
     left_out_notes,
     listed,
 )
+from caldrift.analysis.summary import NOT_ATTEMPTED
 from caldrift.analysis.text import latex
 from caldrift.analysis.text.labels import model_names
 from caldrift.analysis.text.shown import Shown
@@ -37,10 +37,11 @@ STATED, PROBABILITY, AGREEMENT = "stated", "probability", "agreement"
 MAX_CATEGORIES = 500
 _TESTED = ["questions", *ESTIMATE, "se", "p", "p_holm", "detected"]
 _COMPARISONS = ["measure", "first", "second", *_TESTED]
-_VERDICTS = ["verdict", "reason", "observed", "best", "best_share", "best_set", "gap_warning"]
+VERDICTS = ["verdict", "reason", "observed", "best", "best_share", "best_set", "gap_warning"]
+VERDICTS += ["questions", "lost", "largest_rise"]
 _ENDS = [f"{name}_{end}" for name in ("ece", "accuracy", "confidence") for end in ("first", "last")]
 _BY_CATEGORY = ["n", "left_out", "ece", "ece_low", "ece_high", "accuracy", "confidence", "gap", "brier", "auroc"]
-_HEADLINE = ["condition", "questions", "left_out", "accuracy", "confidence", "ece", "ece_low", "ece_high", "auroc"]
+_HEADLINE = ["condition", "questions", "accuracy", "confidence", "ece", "ece_low", "ece_high", "auroc", "left_out"]
 
 
 class Analysis(Shown):
@@ -82,9 +83,7 @@ class Analysis(Shown):
         return pd.DataFrame(rows, columns=["model", *columns])
 
     def _levels(self, rows_of: Callable[[Curve], list[Row]], columns: list[str]) -> pd.DataFrame:
-        """Responses that are not attempted get a column beside `left_out`, where there are any."""
-        at, declined = columns.index("left_out") + 1, (self.trials.status == NOT_ATTEMPTED).any()
-        return self._table(rows_of, [*columns[:at], *(["not_attempted"] if declined else []), *columns[at:]])
+        return summary.with_abstentions(self._table(rows_of, [*columns, "not_attempted"]))
 
     @cached_property
     def headline(self) -> pd.DataFrame:
@@ -108,9 +107,13 @@ class Analysis(Shown):
         return self._table(lambda curve: curve.comparisons, _COMPARISONS)
 
     @cached_property
+    def _main_comparisons(self) -> pd.DataFrame:
+        return self._table(lambda curve: curve.main_comparisons, _COMPARISONS)
+
+    @cached_property
     def verdicts(self) -> pd.DataFrame:
         """For each model, the shape of ECE over the conditions, and the largest rise that the data allow."""
-        return self._table(lambda curve: [curve.verdict], [*_VERDICTS, "questions", "lost", "largest_rise"])
+        return self._table(lambda curve: [curve.verdict], VERDICTS)
 
     @cached_property
     def why(self) -> pd.DataFrame:
@@ -140,6 +143,11 @@ class Analysis(Shown):
     def selection(self) -> pd.DataFrame:
         """The range in which ECE, accuracy and the gap lie, whatever the lost responses would have said."""
         return robustness.selection(self.trials, self.bins)
+
+    @cached_property
+    def benchmark_scores(self) -> pd.DataFrame:
+        """The figures of SimpleQA and Humanity's Last Exam, in which a response with no answer is not right."""
+        return summary.benchmark_scores(self.trials, ["model", "condition"])
 
     @cached_property
     def signals(self) -> dict[str, "Analysis"]:
@@ -229,7 +237,7 @@ class Analysis(Shown):
         row, and nor do conditions without an order.
         """
         if self.baseline is not None:
-            return budget.choose(self.paired, self.comparisons[:0], self.trials)
+            return budget.choose(self.paired, self._main_comparisons[:0], self.trials)
         paired, compared = self.paired, self.comparisons
         if (declined := (self.trials.status == NOT_ATTEMPTED) & self.trials.question_id.notna()).any():
             # Accuracy is taken from a copy in which these are wrong. Their confidence there is never read.
@@ -271,21 +279,26 @@ class Analysis(Shown):
         return Recalibrator.fit(valid)
 
     @cached_property
+    def _unanswered(self) -> list[Finding]:
+        is_whole = self._signal or self.trials.correct.notna().all()
+        return [] if is_whole else sentences.unanswered_findings(self.benchmark_scores)
+
+    @cached_property
     def _between_models(self) -> list[Finding]:
         return sentences.model_findings(self.model_comparisons, self._signal)
 
     @cached_property
     def main_findings(self) -> list[Finding]:
-        """What `print` says: each model's verdict, and where a model differs detectably from the first."""
-        verdicts = sentences.verdict_findings(self.verdicts, self.paired, self.comparisons, self._signal)
-        return verdicts + [found for found in self._between_models if found.detected]
+        """What `print` says: each model's verdict, any large share of missing answers, and which models differ."""
+        verdicts = sentences.verdict_findings(self.verdicts, self.paired, self._main_comparisons, self._signal)
+        return verdicts + self._unanswered + [found for found in self._between_models if found.detected]
 
     @property
     def findings(self) -> list[Finding]:
         """Every finding, as a value with a `kind`, a `verdict` and its numbers. Print one for its sentences."""
         by_category = self.by_category if 1 < self._responses.trials.category.nunique() <= MAX_CATEGORIES else None
-        tables = self.verdicts, self.paired, self.comparisons, self.why, by_category
-        return sentences.drift_findings(*tables, self._signal) + self._between_models
+        tables = self.verdicts, self.paired, self._main_comparisons, self.why, by_category
+        return sentences.drift_findings(*tables, self._signal) + self._unanswered + self._between_models
 
     @property
     def further_findings(self) -> list[Finding]:
@@ -335,7 +348,7 @@ class Analysis(Shown):
         """The paired changes from the first condition, with their intervals. `width` is in inches."""
         from caldrift.analysis.plots import changes
 
-        return changes.changes(self.comparisons, self.paired, self._counts, self.baseline is None, width)
+        return changes.changes(self._main_comparisons, self.paired, self._counts, self.baseline is None, width)
 
     def reliability(self, width: float = latex.WIDTH) -> "Figure":
         """Accuracy against confidence, for each model and condition, on all usable responses."""

@@ -13,7 +13,8 @@ from caldrift.analysis.responses import listed
 from caldrift.analysis.text.labels import MEASURES, SIGNALS, model_names, readable
 
 _CATEGORIES_NAMED = 3
-_TELLING_BOUND = 0.25  # A rise in ECE that only the largest effects on record exceed. To rule out more says nothing.
+_TELLING_BOUND = 0.25  # To rule out only a larger rise in ECE than this says next to nothing.
+_MANY_UNANSWERED = 0.05
 _UNCONFIRMED = ", which the corrected test does not confirm"
 _SIGNS = {Drift.FALLING: [-1], Drift.RISING: [1], Drift.U_SHAPED: [-1, 1], Drift.INVERTED_U: [1, -1]}
 
@@ -248,29 +249,46 @@ def drift_findings(
     return found
 
 
-def _gap_between_models(measure: str, rows: pd.DataFrame, name_conditions: bool) -> Iterator[str]:
-    for word, own in (("higher", rows[rows.estimate > 0]), ("lower", rows[rows.estimate < 0])):
-        if len(own):
-            largest = own.loc[own.estimate.abs().idxmax()]
-            where = f" at {largest.condition}" if name_conditions else ""
-            if len(own) > 1:
-                where = f" at {len(own)} conditions, most at {largest.condition},"
-            yield f"{MEASURES[measure]} is {word}{where} by {_sized(largest)}"
+def unanswered_findings(scores: pd.DataFrame) -> list[Finding]:
+    """From `benchmark_scores`, for each model with so many missing answers that they change the picture of accuracy."""
+    found, names = [], model_names(scores.model)
+    scores = scores.assign(share=(scores.lost + scores.not_attempted) / scores.n)
+    for model, rows in scores.groupby("model", sort=False):
+        most, least = rows.loc[rows.share.idxmax()], rows.loc[rows.share.idxmin()]
+        if most.share >= _MANY_UNANSWERED:
+            against = f", against {least.accuracy:.0%} at {least.condition}" if least.share < most.share else ""
+            text = (
+                f"{names[model]}: at {most.condition}, {most.share:.1%} of the responses have no graded answer. Of all "
+                f"the questions asked there, {most.accuracy:.0%} are answered rightly{against}."
+            )
+            numbers = {"condition": most.condition, "share": most.share, "accuracy": most.accuracy}
+            found.append(Finding("unanswered", "many answers are missing", text, names[model], numbers=numbers))
+    return found
+
+
+def _gap_between_models(measure: str, detected: pd.DataFrame, name_conditions: bool) -> str:
+    if detected.estimate.min() < 0 < detected.estimate.max():
+        return f"its {MEASURES[measure]} is higher at some conditions and lower at others"
+    size = f"{detected.estimate.abs().max():.3f}"
+    where = f" at {detected.condition.iloc[0]}" if name_conditions else ""
+    extent = f"by {size}{where}" if len(detected) == 1 else f"by up to {size} at {len(detected)} conditions"
+    return f"its {MEASURES[measure]} is {'higher' if detected.estimate.iloc[0] > 0 else 'lower'} {extent}"
 
 
 def model_findings(model_comparisons: pd.DataFrame, signal: str = "") -> list[Finding]:
     """For each further model, where it differs detectably from the first in ECE, accuracy or AUROC."""
-    tested = model_comparisons[model_comparisons.p.notna()]
+    tested = model_comparisons[
+        model_comparisons.p.notna() & model_comparisons.measure.isin(["ece", "accuracy", "auroc"])
+    ]
     found, names = [], model_names([*tested["first"], *tested.second])
     for (first, second), rows in tested.groupby(["first", "second"], sort=False):
-        detected = {name: rows[rows.detected & (rows.measure == name)] for name in ("ece", "accuracy", "auroc")}
-        several = rows.condition.nunique() > 1
-        gaps = [gap for name, own in detected.items() for gap in _gap_between_models(name, own, several)]
-        said = ". Its ".join(gaps) if gaps else "ECE, accuracy and AUROC show no detectable difference"
+        detected, several = rows[rows.detected], rows.condition.nunique() > 1
+        gaps = [_gap_between_models(name, own, several) for name, own in detected.groupby("measure", sort=False)]
+        said = (
+            joined(gaps) if gaps else f"no difference is detected in {listed(map(MEASURES.get, rows.measure.unique()))}"
+        )
         subject = f"{names[second]} against {names[first]}" + (f", by {SIGNALS[signal]}" if signal else "")
-        changes = {
-            (row.measure, row.condition): Estimate.of(row) for own in detected.values() for row in own.itertuples()
-        }
+        changes = {(row.measure, row.condition): Estimate.of(row) for row in detected.itertuples()}
         verdict, numbers = "differs" if gaps else SAME, {"against": names[first], "detected": changes}
-        found.append(Finding("models", verdict, f"{subject}: its {said}.", names[second], "changes", numbers))
+        found.append(Finding("models", verdict, f"{subject}: {said}.", names[second], "changes", numbers))
     return found

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from caldrift.analysis.finding import NOT_TESTABLE, Finding
-from caldrift.analysis.responses import NOT_ATTEMPTED, listed
+from caldrift.analysis.responses import listed
+from caldrift.analysis.summary import NOT_ATTEMPTED, gradable
 from caldrift.analysis.text.labels import MEASURES, model_names
-from caldrift.questions.question import OPEN_ENDED
 
 MARGIN = 0.10  # A choice is firm only if no other budget can be better than it by more than this.
 _COLUMNS = ["model", "verdict", "choice", "tokens", "best_accuracy", "best_brier"]
@@ -51,7 +51,7 @@ class _Losses:
 
 def _over_all_asked(trials: pd.DataFrame, budgets: list[Any]) -> pd.DataFrame:
     """For each budget, the share of responses lost, and each measure with those at their `_worst` and their `_best`."""
-    asked = trials[trials.condition.isin(budgets) & (trials.correct.notna() | (trials.category != OPEN_ENDED))]
+    asked = gradable(trials[trials.condition.isin(budgets)])
     asked = asked[asked.groupby("question_id").condition.transform("nunique") == len(budgets)]
     declined = asked.status == NOT_ATTEMPTED
     right, error = (
@@ -68,38 +68,31 @@ def _over_all_asked(trials: pd.DataFrame, budgets: list[Any]) -> pd.DataFrame:
     return pd.DataFrame(bounds).groupby(asked.condition).mean()
 
 
-def _beats(gains: list[float], is_cheaper: bool) -> bool:
-    """Whether a budget with these gains over the choice would replace it."""
+def _would_replace(gains: list[float], is_cheaper: bool) -> bool:
+    """Whether a budget with these gains over the choice, one for each measure, would be chosen instead."""
     return max(gains) > MARGIN or (is_cheaper and min(gains) >= 0)
 
 
 def _doubts(choice: Any, by_cost: list[Any], loss: _Losses, bounds: pd.DataFrame) -> dict[str, Any]:
-    """Whether another budget could be the right choice after all, and which."""
-    rivals = []
+    """The verdict on a choice, and the rival that could be the right choice after all."""
+    own, highs, by_the_lost = bounds.loc[choice], {}, []
     for rival in (budget for budget in by_cost if budget != choice):
-        is_cheaper, losses = by_cost.index(rival) < by_cost.index(choice), [loss(m, choice, rival) for m in _WORSE]
-        extreme = [
-            sign * (bounds.at[choice, f"{m}_worst"] - bounds.at[rival, f"{m}_best"]) for m, sign in _WORSE.items()
-        ]
-        by_the_lost = _beats(extreme, is_cheaper) and not _beats([each.estimate for each in losses], is_cheaper)
-        is_worse = any(loss(measure, rival, choice).detected for measure in _WORSE)
-        rivals.append(
-            {
-                "rival": rival,
-                "rival_gain_high": np.nan if is_worse else max(each.high for each in losses),
-                "rival_lost": bounds.lost[rival],
-                "rival_right": bounds.accuracy_worst[rival],
-                "reverses": by_the_lost and bounds.lost[[choice, rival]].any(),
-            }
-        )
-    own = {"lost": bounds.lost[choice], "right": bounds.accuracy_worst[choice]}
-    open_ones, reversing = ([row for row in rivals if row[key] > 0] for key in ("rival_gain_high", "reverses"))
-    strongest = max(open_ones, key=lambda row: row["rival_gain_high"], default={"rival_gain_high": 0})
-    if strongest["rival_gain_high"] > MARGIN:
-        return own | strongest | {"verdict": str(Choice.TOO_FEW), "firm": False}
-    if reversing:
-        return own | max(reversing, key=lambda row: row["rival_right"]) | {"verdict": str(Choice.LOST), "firm": False}
-    return own | {"verdict": str(Choice.CHOSEN), "firm": True}
+        other, is_cheaper = bounds.loc[rival], by_cost.index(rival) < by_cost.index(choice)
+        losses = [loss(measure, choice, rival) for measure in _WORSE]
+        highs[rival] = np.fmax(*(each.high for each in losses))
+        seen = [each.estimate for each in losses]
+        at_worst = [sign * (own[f"{measure}_worst"] - other[f"{measure}_best"]) for measure, sign in _WORSE.items()]
+        if own.lost + other.lost and _would_replace(at_worst, is_cheaper) and not _would_replace(seen, is_cheaper):
+            by_the_lost.append(rival)
+    row = {"lost": own.lost, "right": own.accuracy_worst}
+    if max(highs.values()) > MARGIN:
+        verdict, rival = Choice.TOO_FEW, max(highs, key=highs.__getitem__)
+    elif by_the_lost:
+        verdict, rival = Choice.LOST, bounds.accuracy_worst[by_the_lost].idxmax()
+    else:
+        return row | {"verdict": str(Choice.CHOSEN), "firm": True}
+    row |= {"rival_lost": bounds.lost[rival], "rival_right": bounds.accuracy_worst[rival]}
+    return row | {"verdict": str(verdict), "firm": False, "rival": rival, "rival_gain_high": highs[rival]}
 
 
 def _choose(paired: pd.DataFrame, compared: pd.DataFrame, trials: pd.DataFrame) -> dict[str, Any]:
@@ -154,29 +147,33 @@ def _on_the_answered(row: Any) -> str:
 
 
 def _advice(row: Any) -> str:
-    lost = f"up to {row.lost:.1%} of a budget's responses" if pd.isna(row.choice) else f"{row.lost:.1%} at {row.choice}"
+    """What could undo the advice comes before it."""
+    lost = f"{row.lost:.1%} of the responses at {row.choice} lack a usable answer or confidence"
     match row.verdict:
         case Choice.UNTESTABLE:
             return "There are not two budgets with enough shared questions to compare."
         case Choice.TRADE_OFF:
+            caveat = (
+                f"Up to {row.lost:.1%} of a budget's responses are lost, and not counted here. " if row.lost else ""
+            )
             return (
-                f"{f'This leaves out {lost}, which are lost. ' if row.lost else ''}It is a trade-off: "
-                f"{row.best_accuracy} is the most accurate, {row.best_brier} has the best Brier score, and every "
-                "budget is detectably worse in one of the two."
+                f"{caveat}It is a trade-off: {row.best_accuracy} is the most accurate, {row.best_brier} has the best "
+                "Brier score, and every budget is detectably worse in one of the two."
             )
         case Choice.TOO_FEW:
             return (
-                f"Too few questions to choose. On {row.questions:,.0f} questions, {row.rival} could be better than "
-                f"{row.choice} by as much as {row.rival_gain_high:.2f} in accuracy or Brier score."
+                f"Too few questions to choose. On {row.questions:,.0f} shared questions, {row.rival} could be better "
+                f"than {row.choice} by as much as {row.rival_gain_high:.2f} in accuracy or Brier score."
             )
         case Choice.LOST:
             return (
-                f"Lost responses could reverse the choice: {lost} and {row.rival_lost:.1%} at {row.rival}. Of all the "
-                f"questions asked, {row.choice} gets {row.right:.0%} right and {row.rival} {row.rival_right:.0%}. Only "
-                f"on the questions that every budget answered, {_on_the_answered(row)}"
+                f"Lost responses could reverse the choice: {lost}, against {row.rival_lost:.1%} at {row.rival}. Of all "
+                f"the questions asked, {row.choice} gets {row.right:.0%} right and {row.rival} {row.rival_right:.0%}. "
+                f"On the shared questions alone, {_on_the_answered(row)}"
             )
-    caveat = f"Responses are lost ({lost}), but too few to reverse the choice. " if row.lost else ""
-    return caveat + _on_the_answered(row)
+    if row.lost:
+        return f"{lost}, too few to reverse the choice. On the shared questions, {_on_the_answered(row)}"
+    return _on_the_answered(row)
 
 
 def findings(choices: pd.DataFrame) -> list[Finding]:

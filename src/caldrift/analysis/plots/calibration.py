@@ -50,7 +50,7 @@ def risk_coverage(curve: pd.DataFrame, measured: pd.DataFrame | None = None, wid
 def reliability_axes(ax: Axes) -> None:
     """The diagonal of perfect calibration, and room above it for the counts."""
     ax.plot([0, 1], [0, 1], ls="--", lw=0.8, color=style.GREY)
-    ax.set(xlim=(-0.08, 1.1), ylim=(-0.1, 1.3), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+    ax.set(xlim=(-0.08, 1.1), ylim=(-0.1, 1.36), xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
 
 
 def _apart(positions: pd.Series, gap: float) -> Floats:
@@ -77,8 +77,8 @@ def reliability_points(ax: Axes, bins: pd.DataFrame, index: int, label: str = "_
     if len(bins) > _MOST_COUNTS:
         return
     if not above:
-        ax.set_ylim(bottom=-0.3)
-    bins, (y, align) = bins.sort_values("confidence"), (1.08, "bottom") if above else (-0.08, "top")
+        ax.set_ylim(bottom=-0.36)
+    bins, (y, align) = bins.sort_values("confidence"), (1.11, "bottom") if above else (-0.11, "top")
     ink = {"color": look["color"], "fontsize": 5.5, "rotation": 90, "ha": "center", "va": align, "in_layout": False}
     for x, count in zip(_apart(bins.confidence, 0.072), bins.n, strict=True):
         ax.text(x, y, f"{count:,}" if count < 10_000 else f"{count / 1000:.0f}k", **ink)
