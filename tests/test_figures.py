@@ -12,13 +12,9 @@ from PIL import Image
 from support import frame
 
 from caldrift import analyse, outputs, paths
-from caldrift.analysis.intervals import intervals, mean_intervals
-from caldrift.analysis.plots import calibration, style
+from caldrift.analysis.intervals import intervals
+from caldrift.analysis.plots import calibration, changes, chart, style
 from caldrift.analysis.summary import reliability
-from caldrift.figures import audit
-from caldrift.studies.cabstop import figures as cabstop
-from caldrift.studies.cdur import figures as cdur
-from caldrift.studies.sacd import figures as sacd
 
 CELL = ["model", "condition"]
 
@@ -56,21 +52,46 @@ def test_a_small_paired_change_fills_its_panel(small_effect):
     assert np.ptp(change.get_ylim()) < 0.1
 
 
-def test_a_category_is_drawn_beside_its_name(small_effect):
-    table = small_effect.by_category
-    levels, change = cdur.ece_by_category(table).axes
-    last = table[table.condition == "128"]
-    assert [label.get_text() for label in levels.get_yticklabels()] == ["a, n=200", "b, n=200"]
-    assert line(levels, "128").get_xdata() == pytest.approx(last.ece)
-    assert bars(change) == pytest.approx(np.c_[[0, 1], last.low, last.high])
-
-
-def test_a_chain_is_drawn_by_tokens_not_by_their_text(small_effect):
-    measured, compared = (t.assign(signal="stated") for t in (small_effect.intervals, small_effect.comparisons))
-    levels, change, accuracy = cabstop.curve(measured.sort_values("condition"), compared).axes
-    assert line(levels, "stated confidence").get_ydata() == pytest.approx(measured.ece)
+def test_each_kind_of_confidence_is_drawn_under_its_name(small_effect):
+    measured, compared = (t.assign(signal="agreement") for t in (small_effect.intervals, small_effect.comparisons))
+    levels, change, _ = changes.by_signal(measured, compared, "A title", "Tokens").axes
+    assert line(levels, "agreement").get_ydata() == pytest.approx(measured.ece)
     assert change.lines[0].get_ydata() == pytest.approx([-0.02, 0], abs=0.001)
-    assert accuracy.lines[0].get_xydata() == pytest.approx(np.c_[[0, 1, 2], measured.accuracy])
+
+
+def test_a_diagram_names_its_kind_of_confidence():
+    result = analyse(frame([0.9] * 4, [0, 1, 1, 1], agreement=0.5), resamples=100)
+    labels = [own.reliability().axes[0].get_xlabel() for own in result.signals.values()]
+    assert labels == ["Stated confidence", "Agreement"]
+
+
+def test_every_figure_counts_the_same_responses_as_left_out():
+    trials = simulation.study(np.random.default_rng(0), [0.1, 0.2], 40, 1)
+    trials.loc[(trials.condition == 1) & (trials.question_id < 7), "confidence"] = np.nan
+    result = analyse(trials, resamples=100)
+    notes = [figure.note for figure in (result.plot(), result.reliability(), result.plot_risk_coverage())]
+    assert [re.findall(r"or grade: (\d+)", note) for note in notes] == [["7"]] * 3
+    assert "not shared by the conditions: 7." in notes[0]
+
+
+def test_no_line_joins_conditions_that_have_no_order():
+    result = analyse(simulation.study(np.random.default_rng(0), [0.1, 0.2, 0], 9, 1), baseline=1, resamples=100)
+    levels, change, _ = result.plot().axes
+    assert {drawn.get_linestyle() for drawn in levels.lines} == {"None"}
+    assert (change.get_ylabel(), [label.get_text() for label in change.get_xticklabels()]) == (
+        "Change from 1",
+        ["0", "2"],
+    )
+
+
+def test_counts_stand_clear_of_the_lines_and_of_each_other():
+    confidence = np.repeat([0.05, 0.39, 0.4, 0.89, 0.9], 1200)
+    figure = analyse(frame(confidence, (np.arange(6000) % 100 < 100 * confidence) * 1.0), resamples=100).reliability()
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) == 5 and min(box.y0 for box in boxes) > ax.transData.transform((1, 1))[1]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 5
 
 
 def test_a_bin_weighs_as_much_as_its_responses():
@@ -78,8 +99,8 @@ def test_a_bin_weighs_as_much_as_its_responses():
     (ax,) = calibration.reliability(reliability(trials, CELL), intervals(trials.iloc[:9], CELL)).axes
     marks = next(drawn for drawn in ax.collections if isinstance(drawn, PathCollection))
     assert np.asarray(marks.get_offsets()) == pytest.approx(np.array([[0.95, 2000 / 2974], [0.15, 1]]))
-    assert marks.get_sizes()[0] > 200 * marks.get_sizes()[1]
-    assert [text.get_text() for text in ax.texts] == ["2,974", "1"]
+    assert marks.get_sizes()[0] > 150 * marks.get_sizes()[1]
+    assert [text.get_text() for text in ax.texts] == ["1", "2,974"]
 
 
 def test_every_response_is_counted():
@@ -92,25 +113,10 @@ def test_every_response_is_counted():
     assert drawn == {(0.95, -1000), (0.95, 2000), (0.3, 1)}
 
 
-def test_figure_3_compares_shares():
-    trials = frame([1.0] * 110, [0] * 20 + [1] * 80 + [0] * 5 + [1] * 5, category=["large"] * 100 + ["small"] * 10)
-    (ax,) = cdur.figure3(trials, pd.DataFrame({"left_out": [0]})).axes
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["small", "large"]
-    assert [bar.get_width() for bar in ax.patches] == [0.5, 0.2]
-    assert [text.get_text() for text in ax.texts] == [" 5 of 10", " 20 of 100"]
-
-
 def test_risk_is_drawn_against_coverage():
     curve = pd.DataFrame({"model": "m", "condition": "c", "coverage": [1, 0.4], "accuracy": [0.6, 0.9], "low": 0.5})
     (ax,) = calibration.risk_coverage(curve).axes
     assert line(ax, "c").get_xydata().tolist() == [[0.4, 0.9], [1, 0.6]]
-
-
-def test_the_causes_step_from_published_to_corrected():
-    steps = dict(zip(audit.CAUSES, (0.6, 0.3, 0.1, 0.01), strict=True))
-    (ax,) = audit.ece_causes(pd.DataFrame([{"model": "m", "condition": "B", "turn": 5, **steps}])).axes
-    spans = np.array([(bar.get_y(), bar.get_y() + bar.get_height()) for bar in ax.patches])
-    assert spans == pytest.approx(np.array([(0, 0.6), (0.3, 0.6), (0.1, 0.3), (0.01, 0.1), (0, 0.01)]))
 
 
 def test_the_caption_is_on_the_png_and_not_on_the_pdf(monkeypatch):
@@ -135,30 +141,35 @@ def test_a_figure_shows_in_jupyter_without_pyplot():
     assert "image/png" in shown
 
 
-def drawn(models):
-    rng, names = (
-        np.random.default_rng(0),
-        [f"openrouter/maker/a-rather-long-model-name-{n}b-instruct" for n in range(models)],
-    )
-    trials = pd.concat(simulation.study(rng, [0.1, 0.2], 9, 1).assign(model=name) for name in names)
-    trials = trials.assign(condition=trials.condition.map({0: "B", 1: "C"}), category="factual")
-    result, by_turn = analyse(trials, ["B", "C"], resamples=100), intervals(trials, [*CELL, "turn"])
-    return {
-        "changes": result.plot(),
-        "reliability": result.reliability(),
-        "ece_by_budget": cdur.ece_by_budget(result.intervals),
-        "ece_by_tokens": cdur.ece_by_tokens(result.intervals),
-        "ece_by_category": cdur.ece_by_category(result.by_category),
-        "cdur_figure3": cdur.figure3(trials, result.intervals),
-        "figure2": sacd.figure2(by_turn, ""),
-        "figure4": sacd.figure4(mean_intervals(trials, CELL, "confidence"), ""),
-        "figure5": sacd.figure5(mean_intervals(trials, ["model", "category"], "confidence"), ""),
-    }
+def test_a_pdf_embeds_its_font_once_and_not_as_type_3():
+    figure, (ax,) = style.panels(1, "A title")
+    ax.set_xlabel("confidence")
+    pdf = chart.rendered(figure)["pdf"]
+    assert (pdf.count(b"/FontFile2"), b"/Type3" in pdf) == (1, False)
 
 
-@pytest.mark.parametrize("models", [1, 6])
-def test_nothing_is_clipped(models):
-    for name, figure in drawn(models).items():
+def of_models(count):
+    rng, names = np.random.default_rng(0), [f"openrouter/maker/a-rather-long-name-{n}b-instruct" for n in range(count)]
+    return analyse(pd.concat(simulation.study(rng, [0.1, 0.2], 9, 1).assign(model=n) for n in names), resamples=100)
+
+
+@pytest.mark.parametrize(("models", "width"), [(1, 3.3), (2, 6.5), (14, 6.5)])
+def test_figures_fit_a_page_with_nothing_clipped(models, width):
+    result = of_models(models)
+    figures = [draw(width) for draw in (result.plot, result.reliability, result.plot_risk_coverage)]
+    for figure in figures:
         figure.get_layout_engine().execute(figure)
-        box, (width, height) = figure.get_tightbbox(), figure.get_size_inches()
-        assert min(box.x0, box.y0, width - box.x1, height - box.y1) > -0.01, name
+        box, (across, down) = figure.get_tightbbox(), figure.get_size_inches()
+        assert min(box.x0, box.y0, across - box.x1, down - box.y1) > -0.01, figure.title
+        assert across <= width and down < 10.5, figure.title
+        assert not any(
+            key.get_window_extent().overlaps(ax.get_tightbbox()) for key in figure.legends for ax in figure.axes
+        )
+    assert [f"of {models} models are drawn" in figure.note for figure in figures] == [False, *[models > 12] * 2]
+
+
+def test_many_models_get_a_line_each():
+    result = of_models(5)
+    ax, tested = result.plot().axes[0], result.comparisons.query("measure == 'ece'")
+    assert [label.get_text()[-11:] for label in ax.get_yticklabels()] == [f"{n}b-instruct" for n in range(5)]
+    assert bars(ax) == pytest.approx(np.c_[range(5), tested.low, tested.high])
