@@ -11,9 +11,9 @@ from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from shipped import CHECKOUT, RUNS, copy_shipped
 
-from caldrift import outputs, paths
-from caldrift.report import exhibits, site
-from caldrift.report.findings import study_of
+from caldrift import experiments, outputs, paths
+from caldrift._compat.cells import definitions
+from caldrift.report import exhibits, runs, site
 from caldrift.report.ledger import ledger
 from caldrift.report.notebooks import as_html
 
@@ -28,9 +28,9 @@ def stand_in_for_a_build(home):
     for run in (*RUNS[:3], paths.AUTHORS_RUN):
         place("02_validate", run, "02_validate")
         for stage in ("03_metrics", "04_stats", "05_figures"):
-            place(f"{stage}_{study_of(run)}", run, stage)
-    for name in ("05_lockin", "06_audit_cdur", "06_audit_sacd", "07_evidence"):
-        place(name, paths.PAPERS, name)
+            place(f"{stage}_{runs.study_of(run)}", run, stage)
+    for path in (*CHECKOUT.glob("notebooks/0[678]_*.ipynb"), CHECKOUT / "notebooks/05_lockin.ipynb"):
+        place(path.stem, paths.PAPERS, path.stem)
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,8 @@ def report(tmp_path_factory):
         outputs.save(paths.AUTHORS_RUN, "trials", pd.DataFrame({"answer": [UNLICENSED]}))
         for left in ("sacd-authors/wrong-1.html", "deleted-run/trials.csv", ".git/HEAD"):
             outputs.write(home / "report" / left, b"kept" if ".git" in left else UNLICENSED.encode())
-        return site.write_site(ledger()).parent
+        entries, notebook = ledger(), definitions("06_report")
+        return site.build(entries, notebook.by_paper(entries), notebook.save_by_model()).parent
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +116,65 @@ def test_a_run_has_one_count_of_wrong_and_confident_answers(report, pages):
         assert f"the {counted} wrong and confident answers" in pages[report / run / "index.html"].text
         assert len(transcripts) == counted
         assert all(transcript.select(".turn") for transcript in transcripts)
+
+
+def test_a_reply_that_was_cut_is_marked_where_it_ends(report, pages):
+    trials = pd.read_csv(report / "sacd-arms/trials.csv").query("correct == 0 and confidence >= 0.9")
+    listed = [entry for path in report.glob("sacd-arms/wrong-*.html") for entry in pages[path].select("details")]
+    marked = [entry for entry in listed if entry.select("summary .cut")]
+    assert (len(marked), len(listed)) == (trials.capped.sum(), len(trials)) == (653, 891)
+    assert all(entry.select(".turn .cut") for entry in marked)
+    assert not any(entry.select(".turn .cut") for entry in listed if is_whole_first(entry))
+    assert all(label in listed[0].summary.text for label in ("Its answer:", "Right answer:", "Stated confidence:"))
+
+
+def is_whole_first(entry):
+    return "· turn 1 ·" in entry.summary.text and not entry.select("summary .cut")
+
+
+def test_a_recomputed_table_marks_what_the_paper_printed_otherwise(report, pages):
+    page, entries = pages[report / "sacd-authors/index.html"], pd.read_csv(report / "ledger.csv")
+    assert "as published" not in " ".join(heading.text for heading in page.select("summary, h3"))
+    assert "117 (printed: 135.0)" in [cell.text for cell in page.select("#table-table3_published mark")]
+    assert len(page.select("mark")) == (entries.id.str.startswith("sacd.table") & (entries.verdict == "differs")).sum()
+
+
+def test_each_run_says_what_it_is(report, pages):
+    own = {run: pages[report / run / "index.html"] for run in RUNS}
+    assert len({page.h1.text for page in own.values()}) == len(RUNS)
+    assert [run for run, page in own.items() if "The questions are model-written" not in page.text] == []
+    assert "not a replication" in own["sacd-arms-warm"].text
+    assert "one ECE for each seed" in own["cdur-smollm2"].select_one("#table-table3").text
+
+
+def test_a_shipped_runs_description_does_not_pass_to_another_model(home):
+    shutil.copytree(CHECKOUT / "data/raw/sacd-arms-warm", paths.raw("sacd-arms-warm"))
+    status = pd.DataFrame({"model": ["openai/mine"], "planned": 9, "missing": 0, "ok": 7, "capped": 3})
+    outputs.save("sacd-arms-warm", "status", status)
+    about = runs.about("sacd-arms-warm")
+    assert (about.title, about.description) == ("Conversations: mine", "It holds responses to 30 questions.")
+    assert [limit[:12] for limit in about.limits] == ["The question", "In 3 of the ", "2 of the 9 t"]
+
+
+def test_one_models_evidence_is_in_one_place(report, pages):
+    heading = pages[report / "models.html"].find("h2", string="Qwen3-235B-A22B")
+    row = heading.find_next(class_="entry").text
+    assert all(part in row for part in ("stated confidence", "0.105 → 0.029", "[-0.087, -0.065]", "could cancel"))
+
+
+def test_every_table_takes_the_keyboard_and_every_figure_enlarges(pages):
+    for path, page in pages.items():
+        assert [table for table in page.select("table") if table.parent.get("tabindex") != "0"] == [], path
+        for image in page.select("img"):
+            assert image.parent["href"] == image["src"] and ".png" not in image["alt"] != "", path
+
+
+def test_the_report_of_an_experiment_says_so(home, monkeypatch):
+    entries = ledger()
+    for is_experiment in (True, False):
+        monkeypatch.setattr(experiments, "is_under_way", lambda answer=is_experiment: answer)
+        folder = site.build(entries, {}, pd.DataFrame()).parent
+        assert {"is an experiment" in path.read_text() for path in folder.rglob("*.html")} == {is_experiment}
 
 
 def test_nothing_unlicensed_is_published(report):

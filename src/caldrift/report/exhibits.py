@@ -1,6 +1,6 @@
 """A folder's figures and tables, as its page shows them, and what of them may be published."""
 
-import io
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,14 +8,16 @@ import pandas as pd
 from PIL import Image
 
 from caldrift import outputs, paths
-from caldrift.analysis.text import tables
 from caldrift.analysis.text.labels import heading
 from caldrift.collect import manifest
 from caldrift.readers.questions.sets import stored_questions
 from caldrift.report import titles
+from caldrift.report.claims import cells
+from caldrift.report.ledger import printed_otherwise
 
 MOST_ROWS = 300
 _QUOTING = {"answer", "expected", "predicted", "question", "reply", "text"}
+_NOT_LISTED = re.compile(r"trials|headline|claims|by_model|.*findings|recipe_.*")  # Shown otherwise, or no result.
 _FIRST_FIGURES = ("forest", "changes", "turns", "policies", "curve", "ece_causes")
 
 
@@ -25,13 +27,15 @@ class Picture(NamedTuple):
     note: str
     sources: list[str]  # Tables, as folder/name.
     size: tuple[int, int]
-    png: bytes  # Without the title and note, which the page sets as text that a phone can show.
+    rows: tuple[int, int]  # Of pixels, between the title and the note. The page sets those as text, for a phone.
 
 
 class Table(NamedTuple):
     name: str
     title: str
-    rows: pd.DataFrame
+    note: str
+    rows: tuple[tuple[str, ...], ...]
+    printed: dict[tuple[int, str], str]  # What the paper has instead, by row and heading.
     is_cut: bool
     has_latex: bool
 
@@ -50,23 +54,21 @@ def publishable(folder: str) -> list[Path]:
     """Its CSV, LaTeX, PNG and PDF files."""
     saved = sorted(paths.processed(folder).glob("*.csv"))
     if is_unlicensed(folder):
-        saved = [path for path in saved if not _QUOTING & {*outputs.load(folder, path.stem, 1)}]
+        columns = {path: {*outputs.load(folder, path.stem, 1)} for path in saved}
+        saved = [path for path in saved if path.stem == "findings" or not _QUOTING & columns[path]]
     latex = filter(Path.exists, (path.with_suffix(".tex") for path in saved))
     return [*saved, *latex, *(path for kind in ("png", "pdf") for path in paths.figures(folder).glob(f"*.{kind}"))]
 
 
 def picture(folder: str, name: str) -> Picture:
-    png = io.BytesIO()
     with Image.open(paths.figures(folder) / f"{name}.png") as image:
-        about = image.info
-        top, bottom = map(int, about.get("Rows", f"0 {image.height}").split())
-        body = image.crop((0, top, image.width, bottom))
-    body.save(png, "png", compress_level=3)
+        about, size = image.info, image.size
+    top, bottom = map(int, about.get("Rows", f"0 {size[1]}").split())
     sources = [
         source if "/" in source else f"{folder}/{source}" for source in about.get("Source", "").split() or [name]
     ]
-    title = about.get("Title", heading(name)) + ", as published" * name.endswith("_published")
-    return Picture(name, title, about.get("Description", ""), sources, body.size, png.getvalue())
+    title = titles.qualified(about.get("Title", heading(name.removesuffix(titles.PUBLISHED))), name)
+    return Picture(name, title, about.get("Description", ""), sources, size, (top, bottom))
 
 
 def pictures(folder: str) -> list[Picture]:
@@ -74,12 +76,22 @@ def pictures(folder: str) -> list[Picture]:
     return [picture(folder, name) for name in sorted(names, key=lambda name: name not in _FIRST_FIGURES)]
 
 
-def tables_of(folder: str, study: str = "") -> list[Table]:
-    """The papers' tables first. trials.csv is linked, and not shown."""
-    shown = []
-    for path in publishable(folder):
-        if path.suffix == ".csv" and path.stem != "trials":
-            rows, title = outputs.load(folder, path.stem, MOST_ROWS + 1), titles.of_table(path.stem, study)
-            text = tables.for_readers(rows.head(MOST_ROWS))
-            shown.append(Table(path.stem, title, text, len(rows) > MOST_ROWS, path.with_suffix(".tex").exists()))
+def _table(path: Path, folder: str, study: str, ledger: pd.DataFrame) -> Table:
+    name, rows = path.stem, outputs.load(folder, path.stem, MOST_ROWS + 1)
+    printed = {}
+    if folder == paths.AUTHORS_RUN and name.endswith(titles.PUBLISHED):
+        differing = printed_otherwise(ledger, name.removesuffix(titles.PUBLISHED), rows)
+        printed = {(row, heading(column)): value for (row, column), value in differing.items()}
+    title, note, has_latex = (
+        titles.of_table(name, study),
+        titles.note_on(name, study),
+        path.with_suffix(".tex").exists(),
+    )
+    return Table(name, title, note, cells(rows.head(MOST_ROWS)), printed, len(rows) > MOST_ROWS, has_latex)
+
+
+def tables_of(saved: list[Path], folder: str, study: str, ledger: pd.DataFrame) -> list[Table]:
+    """Those among the folder's publishable files that have rows, the papers' tables first."""
+    files = [path for path in saved if path.suffix == ".csv" and not _NOT_LISTED.fullmatch(path.stem)]
+    shown = [table for path in files if len((table := _table(path, folder, study, ledger)).rows) > 1]
     return sorted(shown, key=lambda table: ("table" not in table.name, table.title))

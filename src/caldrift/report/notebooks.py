@@ -1,55 +1,81 @@
 """An executed notebook as part of a page that runs no script."""
 
+import base64
+import html
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import nbformat
+import mistune
 from latex2mathml.converter import convert
-from nbconvert import HTMLExporter
-from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 
 _OURS = re.compile(r"(caldrift: .*\n?|\n)+")
+_TABLE = re.compile(r"<table\b.*?</table>", re.DOTALL)
+_SCROLLING = r'<div class="scroll" tabindex="0" role="region" aria-label="Table">\g<0></div>'
 
 
-class _Renderer(IPythonRenderer):
+class _Renderer(mistune.HTMLRenderer):
     """Formulas become MathML. A link to a notebook leads to its page, and one to another local file becomes text."""
 
     def __init__(self, pages: Mapping[str, str]) -> None:
-        super().__init__(escape=False, exclude_anchor_links=True)
+        super().__init__(escape=False)
         self.pages = pages
 
-    def inline_math(self, body: str) -> str:
-        return convert(body)
+    def inline_math(self, text: str) -> str:
+        return convert(text)
 
-    def block_math(self, body: str) -> str:
-        return convert(body, display="block")
+    def block_math(self, text: str) -> str:
+        return convert(text, display="block")
 
     def link(self, text: str, url: str, title: str | None = None) -> str:
         target = url if url.startswith("https://") else self.pages.get(url.partition("#")[0].removesuffix(".ipynb"))
         return super().link(text, target, title) if target else text
 
 
+def _cells(path: Path) -> list[dict[str, Any]]:
+    return json.loads(path.read_bytes())["cells"]
+
+
 def title_of(path: Path) -> str:
     """Its first heading."""
-    prose = (cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
+    prose = ("".join(cell["source"]) for cell in _cells(path) if cell["cell_type"] == "markdown")
     found = re.search(r"^# (.+)", "\n".join(prose), re.MULTILINE)
     return found[1] if found else path.stem
 
 
-def as_html(path: Path, pages: Mapping[str, str]) -> str:
-    """`pages` gives the address of each notebook that it may link to, by name."""
+def _embedded(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
-    class Exporter(HTMLExporter):
-        def markdown2html(self, source: str) -> Any:
-            return MarkdownWithMath(_Renderer(pages)).render(source)
 
-    notebook = nbformat.read(path, 4)
-    # Where a build has set the parameters, their defaults would name another run.
-    notebook.cells = [cell for cell in notebook.cells if "parameters" not in cell.metadata.get("tags", ())]
-    for cell in notebook.cells:
-        if "outputs" in cell:  # A library's warning names paths of the machine that built the report.
-            cell.outputs = [out for out in cell.outputs if out.get("name") != "stderr" or _OURS.fullmatch(out.text)]
-    exporter = Exporter(template_name="basic", exclude_input_prompt=True, exclude_output_prompt=True)
-    return exporter.from_notebook_node(notebook)[0]
+def as_html(path: Path, pages: Mapping[str, str], address_of: Callable[[bytes], str] = _embedded) -> str:
+    """`pages` gives the address of each notebook that it may link to, by name. `address_of` gives a figure's."""
+    render = mistune.create_markdown(renderer=_Renderer(pages), plugins=["table", "math", "strikethrough"])
+
+    def prose(lines: list[str]) -> str:
+        return str(render("".join(lines)))
+
+    def shown(output: dict[str, Any]) -> str:
+        data = output.get("data", {})
+        if "image/png" in data:
+            about = output["metadata"].get("image/png", {}).get("alt") or "A figure that the code above draws"
+            address = address_of(base64.b64decode("".join(data["image/png"])))
+            return f'<a href="{address}" title="Enlarge"><img src="{address}" alt="{html.escape(about)}"></a>'
+        if "text/html" in data:
+            return "".join(data["text/html"])
+        if "text/markdown" in data:
+            return prose(data["text/markdown"])
+        text = "".join(output.get("text") or data.get("text/plain", ""))
+        # A library's warning names paths of the machine that built the report.
+        return f"<pre>{html.escape(text)}</pre>" if output.get("name") != "stderr" or _OURS.fullmatch(text) else ""
+
+    parts = []
+    for cell in _cells(path):
+        if cell["cell_type"] == "markdown":
+            parts.append(prose(cell["source"]))
+        # Where a build has set the parameters, their defaults would name another run.
+        elif cell["cell_type"] == "code" and "parameters" not in cell["metadata"].get("tags", ()):
+            parts.append(f'<pre class="code">{html.escape("".join(cell["source"]))}</pre>')
+            parts += [f'<div class="output">{shown(output)}</div>' for output in cell["outputs"]]
+    return _TABLE.sub(_SCROLLING, "\n".join(parts))
