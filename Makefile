@@ -93,7 +93,7 @@ build/papers/06_audit_cdur.ipynb: notebooks/06_audit_cdur.ipynb $(CODE) $(call r
 build/papers/06_audit_sacd.ipynb: notebooks/06_audit_sacd.ipynb $(CODE) $(call results_of,sacd-authors)
 	$(EXECUTE)
 # These draw from the committed aggregates, which a new compendium lacks until `make evidence`.
-EVIDENCE := $(wildcard data/processed/evidence/*.csv)
+EVIDENCE := $(filter-out %findings.csv %_recorded.csv,$(wildcard data/processed/evidence/*.csv))
 PUBLIC := $(patsubst notebooks/%,build/papers/%,$(wildcard notebooks/0[78]_*.ipynb))
 $(PUBLIC): build/papers/%: notebooks/% $(CODE) $(EVIDENCE) \
 		$(call results_of,cdur-smollm2 cdur-smollm2-500 cabstop-smollm2 thinking-smollm3)
