@@ -60,7 +60,7 @@ def test_a_threshold_tells_lost_answers_first_and_counts_every_question():
     chosen = thresholds.choose(thresholds.risk_coverage(trials), trials, 0.95)
     assert chosen.loc[0, ["coverage", "accepted", "lost", "not_attempted"]].to_list() == [0.5, 0.25, 0.375, 0.125]
     assert str(*thresholds.findings(chosen)) == (
-        "m: at c, 38% of the questions have no usable answer. At c, 12% of the questions were not attempted. "
+        "m: at c, 38% of the questions got no usable response. At c, 12% of the questions were not attempted. "
         "For 95% accuracy, accept answers with a confidence of 1 or more at c (25% of the questions)."
     )
 
@@ -178,7 +178,7 @@ def test_an_auroc_that_cannot_be_measured_fails_no_candidate():
 
 def test_check_fails_a_candidate_that_loses_right_answers_where_the_baseline_lost_wrong_ones():
     def silent(start):
-        return lambda luck: (np.where((start <= luck) & (luck < start + 0.05), np.nan, 0.7), luck < 0.7)
+        return lambda luck: (0.7, np.where((start <= luck) & (luck < start + 0.05), np.nan, luck < 0.7))
 
     found = gate(silent(0.9), silent(0.1))
     assert (found.pop("right answers of all asked"), set(found.values())) == ("worse", {"no worse"})

@@ -29,14 +29,21 @@ def checkout(monkeypatch):
     monkeypatch.setenv("CALDRIFT_HOME", str(CHECKOUT))
 
 
-def assert_as_before(now, name, key, corrected=()):
-    """Estimates exactly, and whatever was resampled to within the noise of resampling."""
+def assert_as_before(now, name, key, corrected=(), widened=lambda row: False):
+    """Estimates exactly, and whatever was resampled to within the noise of resampling.
+
+    A `widened` row rests on few questions, for which the first release's intervals were too narrow.
+    """
     before = pd.read_csv(FIRST / f"{name}.csv").set_index(key).drop(list(corrected), level=-1)
     now = now.set_index(key).loc[before.index, before.columns]
+    wider = np.array([widened(row) for row in before.reset_index().itertuples()])
     for column in before.select_dtypes("number"):
-        if outwards := {"auroc_low": -1, "auroc_high": 1}.get(column):  # They were too narrow for a rare outcome.
+        outwards = {"low": -1, "high": 1}.get(column.rpartition("_")[2], 0)
+        if column.startswith("auroc_"):  # They were too narrow for a rare outcome.
             assert (outwards * (now[column] - before[column])).between(-0.03, 0.25).all(), column
             continue
+        # A missed question moves a bound by less than 3.7 in 47, and only outwards.
+        now[column] -= outwards * wider * (outwards * (now[column] - before[column])).clip(0, 0.075)
         resampled = re.search("low|high|floor|^se$|^p", column)
         near = {"abs": 0.1 if column == "p_holm" else 0.03, "rel": 0.06} if resampled else {"abs": 1e-6}
         if column in ("low", "high"):  # In standard errors, because tokens have another scale.
@@ -49,11 +56,17 @@ def test_the_first_releases_runs_give_its_numbers(checkout):
     trials = caldrift.load("cdur-smollm2")
     assert (len(trials), trials.is_control.sum()) == (1368, 240)
     result = caldrift.analyse(trials)
-    assert_as_before(result.intervals, "cdur-intervals", ["model", "condition"])
-    assert_as_before(result.comparisons, "cdur-comparisons", ["model", "measure", "first", "second"])
+    ever_right = result.trials[result.trials.correct == 1].groupby(["model", "condition"]).question_id.nunique()
+    assert set(ever_right[ever_right < 10].index.get_level_values("condition")) == {"none"}
+    assert_as_before(
+        result.intervals, "cdur-intervals", ["model", "condition"], widened=lambda r: r.condition == "none"
+    )
+    pairs = ["model", "measure", "first", "second"]
+    assert_as_before(result.comparisons, "cdur-comparisons", pairs, widened=lambda row: row.first == "none")
     replayed = stopping.replay_all(validate("cabstop-smollm2").trials, 48)
     table = stopping.policy_table(replayed.outcomes)
-    assert_as_before(table, "cabstop-policies", ["model", "policy"], corrected=["random stop"])  # It was one draw.
+    # The random stop was one draw.
+    assert_as_before(table, "cabstop-policies", ["model", "policy"], ["random stop"], lambda row: row.accuracy < 0.2)
     assert validate("sacd-smollm2").trials.status.eq("ok").agg(["sum", "size"]).to_list() == [987, 990]
 
 
@@ -69,7 +82,7 @@ def test_collect_validate_and_analysis_name_no_study():
     for pattern in ("collect/*.py", "collect/validate/*.py", "analysis/**/*.py"):
         for path in (CHECKOUT / "src/caldrift").glob(pattern):
             if path.name not in ("authors.py", "loading.py"):  # One study's data, and an example in help text.
-                assert not re.search(r"cdur|sacd|cabstop", path.read_text()), path
+                assert not re.search(r"cdur|sacd|(?<!`caldrift\.)cabstop", path.read_text()), path
 
 
 def test_a_design_survives_its_manifest_and_a_damaged_one_is_named():

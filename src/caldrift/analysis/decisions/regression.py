@@ -83,7 +83,7 @@ def check(within: Any, curve: Curve, tolerance: float) -> list[Checked]:
     found = [_judged(within, measure, row, tolerance) for measure, row in losses.items()]
     if any((trials.status != "ok").any() for trials in curve.by_condition):
         # Two versions can lose equally many responses, the one on hard questions and the other on easy ones.
-        right = _loss_on_all_questions(curve, lambda trials: (trials.status == "ok") & (trials.correct == 1))
+        right = _loss_on_all_questions(curve, lambda trials: trials.correct == 1)
         found.append(_judged(within, "right answers of all asked", right, tolerance, right["estimate"] > tolerance))
     # AUROC is too noisy to be shown no worse, above all with few errors. It fails only a loss that is detected.
     return [*found, _judged(within, "AUROC", _fall(sample.auroc_change()), tolerance, must_be_shown=False)]

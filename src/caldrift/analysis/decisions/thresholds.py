@@ -78,10 +78,10 @@ def _percent(share: float) -> str:
 def _unanswered(chosen: pd.DataFrame) -> list[str]:
     """The condition that loses the most answers, and the one with the most abstentions."""
     sentences = []
-    for column, fate in (("lost", "have no usable answer"), ("not_attempted", "were not attempted")):
+    for column, fate in (("lost", "got no usable response"), ("not_attempted", "were not attempted")):
         if column in chosen and (some := chosen[column] > 0).any():
             worst = chosen.iloc[chosen[column].argmax()]
-            others = ", and no other condition has more" if some.sum() > 1 else ""
+            others = ", the most of any condition" if some.sum() > 1 else ""
             sentences.append(f"at {worst.condition}, {_percent(worst[column])} of the questions {fate}{others}.")
     return sentences
 
