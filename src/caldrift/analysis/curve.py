@@ -77,7 +77,7 @@ class Curve:
         return np.flatnonzero(self._has[:, positions].all(axis=1))
 
     def _rows(self, positions: list[int]) -> pd.DataFrame:
-        shared = self._has[:, positions].all(axis=1)
+        shared = np.asarray(self._has[:, positions].all(axis=1))
         return self._valid[shared[self._valid.question_id] & np.isin(self._valid.level, positions)]
 
     def _draw(self, positions: list[int]) -> Sample | None:

@@ -28,6 +28,7 @@ _OF_A_RUN |= {"probe_tokens", "sample_tokens", "correct_published", "confidence_
 TRUTH = dict.fromkeys(("true", "yes", "correct", "c"), True) | dict.fromkeys(("false", "no", "incorrect", "i"), False)
 _GRADE_STANDS = ("ok", "no confidence", "truncated")  # Under any other status, such as an error, a 0 is no grade.
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
+_UNTIDY = r"^$|^[\s\xa0]|[\s\xa0]$|\.0$"  # Text that `key_of` would change, or that is blank.
 MAX_CONDITIONS = 50
 LEFT_OUT = "left out"
 
@@ -103,11 +104,13 @@ def _columns(table: pd.DataFrame, required: Iterable[str], notes: list[str]) -> 
 def _each_value(column: pd.Series, read: Callable[[Any], Any]) -> pd.Series:
     """A million cells hold few values, so each is read once. A missing cell stays missing."""
     codes, values = pd.factorize(column)
-    return pd.Series(np.array([*map(read, values.tolist()), None], dtype=object)[codes], column.index)
+    return (
+        pd.Series(list(map(read, values.tolist())), dtype=object).infer_objects().reindex(codes).set_axis(column.index)
+    )
 
 
 def _words(column: pd.Series) -> pd.Series:
-    return _each_value(column, lambda cell: plain_name(str(cell)).replace("_", " ") or None)
+    return _each_value(column, lambda cell: plain_name(str(cell)).replace("_", " ") or None).astype("str")
 
 
 def _numbers(
@@ -149,15 +152,15 @@ def _labels(column: pd.Series) -> pd.Series:
     """Each label in one spelling, its shortest, with blank text as missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
-    if pd.api.types.is_numeric_dtype(column):
+    if pd.api.types.is_numeric_dtype(column) or (column.dtype == "str" and not column.str.contains(_UNTIDY).any()):
         return column
     spellings = sorted(column.dropna().unique().tolist(), key=lambda v: (len(str(v)), isinstance(v, str)), reverse=True)
     shortest = {key_of(value): value.strip() if isinstance(value, str) else value for value in spellings} | {"": None}
-    return _each_value(column, lambda value: shortest[key_of(value)]).infer_objects()
+    return _each_value(column, lambda value: shortest[key_of(value)])
 
 
 def _text(labels: pd.Series) -> pd.Series:
-    return _each_value(labels, name_of).astype("str")
+    return (labels if labels.dtype == "str" else _each_value(labels, name_of)).astype("str")
 
 
 def _order(given: pd.Series, conditions: pd.Series, order: Iterable[Any] | None, is_needed: bool) -> list[Any]:
@@ -205,7 +208,7 @@ def _with_values(given: pd.DataFrame) -> pd.DataFrame:
     status = _words(given.status).fillna("ok").mask(_words(given.correct) == NOT_ATTEMPTED, NOT_ATTEMPTED)
     declined = status == NOT_ATTEMPTED
     return given.assign(
-        status=status.astype("str"),
+        status=status,
         model=_text(_labels(given.model)),
         condition=_labels(given.condition),
         question_id=_text(_labels(given.question_id)),

@@ -176,9 +176,9 @@ class Analysis(Shown):
         names, conditions = [key_of(first), key_of(second)], {key_of(name): name for name in self.order}
         models = {key_of(name): model for model, short in model_names(self._curves).items() for name in (short, model)}
         if set(names) <= set(models):
-            pair, trials, within, axis = [models[name] for name in names], self.trials, "condition", "model"
+            pair, trials, within, axis = [models[name] for name in names], self.trials, ["condition"], "model"
         elif set(names) <= set(conditions):
-            pair, trials, within, axis = [conditions[name] for name in names], self.trials, "model", "condition"
+            pair, trials, within, axis = [conditions[name] for name in names], self.trials, ["model"], "condition"
         elif set(names) <= set(self.signals):
             pair, trials, within, axis = names, self._side_by_side(names), ["model", "condition"], "signal"
         else:
@@ -188,7 +188,7 @@ class Analysis(Shown):
             )
         if pair[0] == pair[1]:
             raise CaldriftError(f"{names[0]!r} cannot be compared with itself")
-        groups = trials[trials[axis].isin(pair)].groupby(within, sort=False)
+        groups = trials[trials[axis].isin(pair)].groupby(within if within[1:] else within[0], sort=False)
         return {key: self._curve(group.assign(condition=group[axis]), pair) for key, group in groups}
 
     def _contrasts(self, curves: list[tuple[Row, Curve]]) -> list[Row]:
@@ -291,7 +291,8 @@ class Analysis(Shown):
     def main_findings(self) -> list[Finding]:
         """What `print` says: each model's verdict, any large share of missing answers, and which models differ."""
         verdicts = sentences.verdict_findings(self.verdicts, self.paired, self._main_comparisons, self._signal)
-        return verdicts + self._unanswered + [found for found in self._between_models if found.detected]
+        own = [each for verdict in verdicts for each in (verdict, *self._unanswered) if each.model == verdict.model]
+        return own + [found for found in self._between_models if found.detected]
 
     @property
     def findings(self) -> list[Finding]:

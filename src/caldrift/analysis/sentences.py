@@ -135,7 +135,7 @@ def _drift(model: str, subject: str, row: Any, paired: pd.DataFrame, compared: p
     else:
         said = [f"drift is {verdict}, because {reason}."]
     if row.lost and row.questions:
-        said.append(f"{row.lost:,} of {row.lost + row.questions:,} questions lack a usable response somewhere.")
+        said.append(f"In all, {row.lost:,} of {row.lost + row.questions:,} questions lack a usable response somewhere.")
     numbers = {
         "reason": reason,
         "ece": dict(zip(paired.condition, paired.ece, strict=True)),

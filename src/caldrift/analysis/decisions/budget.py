@@ -79,7 +79,7 @@ def _doubts(choice: Any, by_cost: list[Any], loss: _Losses, bounds: pd.DataFrame
     for rival in (budget for budget in by_cost if budget != choice):
         other, is_cheaper = bounds.loc[rival], by_cost.index(rival) < by_cost.index(choice)
         losses = [loss(measure, choice, rival) for measure in _WORSE]
-        highs[rival] = np.fmax(*(each.high for each in losses))
+        highs[rival] = np.fmax.reduce([each.high for each in losses])
         seen = [each.estimate for each in losses]
         at_worst = [sign * (own[f"{measure}_worst"] - other[f"{measure}_best"]) for measure, sign in _WORSE.items()]
         if own.lost + other.lost and _would_replace(at_worst, is_cheaper) and not _would_replace(seen, is_cheaper):

@@ -23,6 +23,10 @@ def _across(width: float, least: float) -> int:
     return max(int(width / least), 1)
 
 
+def _is_leftmost(ax: Axes) -> bool:
+    return (place := ax.get_subplotspec()) is None or place.is_first_col()
+
+
 def risk_coverage(curve: pd.DataFrame, measured: pd.DataFrame | None = None, width: float = style.WIDTH) -> Figure:
     """The accuracy of the answers that each threshold accepts. `measured` is any table that counts the left out."""
     share, of_what = ("accepted", "questions asked") if "accepted" in curve else ("coverage", "usable answers")
@@ -41,7 +45,7 @@ def risk_coverage(curve: pd.DataFrame, measured: pd.DataFrame | None = None, wid
             ax.plot(own[share], own.accuracy, ms=3, markevery=max(1, len(own) // 25), label=f" {condition}", **look)
             ax.fill_between(own[share], own.low, own.accuracy, color=look["color"], alpha=0.1, lw=0)
         ax.set(xlabel=f"Accepted, of the {of_what}", xlim=(0, 1.02), xticks=[0, 0.5, 1])
-        ax.set_ylabel("Accuracy of those accepted", visible=ax.get_subplotspec().is_first_col())
+        ax.set_ylabel("Accuracy of those accepted", visible=_is_leftmost(ax))
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     style.legend(figure)
     return figure
@@ -102,7 +106,7 @@ def reliability(
         title = f"{style.wrapped(names[cell.model], 24)}\n{style.wrapped(cell.condition, 16)}, n={cell.n:,}"
         ax.set_title(title, fontsize=7.5)
         ax.set_xlabel(style.wrapped(SIGNALS[signal].capitalize(), 24))
-        ax.set_ylabel("Accuracy", visible=ax.get_subplotspec().is_first_col())
+        ax.set_ylabel("Accuracy", visible=_is_leftmost(ax))
     return figure
 
 

@@ -18,8 +18,7 @@ def levels(ax: Axes, rows: pd.DataFrame, ordered: bool = True) -> None:
     """One model's ECE, confidence and accuracy in each condition. Lines join only conditions that have an order."""
     x = pd.RangeIndex(len(rows))
     for index, (column, label) in enumerate(LEVELS.items()):
-        line = {"lw": 2} if column == "ece" else {"lw": 0.9, "ls": "--"}
-        line |= {} if ordered else {"ls": ""}
+        line = {"lw": 2 if column == "ece" else 0.9, "ls": "" if not ordered else "-" if column == "ece" else "--"}
         style.with_interval(ax, x + (0, -0.1, 0.1)[index], rows, column, label=label, **line, **style.look(index))
     ax.plot(
         x,
