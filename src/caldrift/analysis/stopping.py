@@ -55,7 +55,7 @@ def replay(checkpoints: pd.DataFrame, rules: Mapping[Any, Rule], probes: Sequenc
     rule spends at every checkpoint that it looks at, and `tokens` becomes the budget plus all of those.
 
     A rule that probes has seen the earlier answers. So where it ends on a checkpoint whose `status` is not "ok", it
-    returns the last one that is, or else no answer, as `caldrift.cabstop` does.
+    returns the last one that is, or else no answer, as it would have done live.
     """
     order, chain = _in_order(checkpoints)
     points, row = checkpoints.iloc[order], np.arange(len(order))

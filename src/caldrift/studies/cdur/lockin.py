@@ -1,19 +1,24 @@
 """A simulator of CDUR's commitment model (Definition 4.1). Nothing here comes from a language model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
 from caldrift.analysis.calibration import Floats, ece
+from caldrift.analysis.stopping import replay
 from caldrift.errors import CaldriftError
 
-_TOLERANCE = 0.01  # Smaller movements are treated as simulation noise.
+NOISE = 0.01  # Smaller movements are treated as simulation noise.
 
 
 @dataclass(frozen=True)
 class LockIn:
+    """The settings of the commitment model."""
+
     error: float = 0.4  # The chance that the first hypothesis is wrong.
     start: float = 0.7  # The chance that the first token reinforces the hypothesis.
     ceiling: float = 0.98  # What that chance rises to while the hypothesis is held.
@@ -29,11 +34,14 @@ class LockIn:
 
 @dataclass(frozen=True)
 class Simulated:
+    """Simulated chains, at each budget."""
+
     budgets: Floats
     confidence: Floats  # (budget, chain)
     correct: Floats
 
     def curves(self) -> pd.DataFrame:
+        """Accuracy, confidence, their gap and ECE at each budget."""
         accuracy, confidence = self.correct.mean(axis=1), self.confidence.mean(axis=1)
         errors = [ece(stated, right) for stated, right in zip(self.confidence, self.correct, strict=True)]
         columns = {"accuracy": accuracy, "confidence": confidence, "gap": confidence - accuracy, "ece": errors}
@@ -76,34 +84,27 @@ def fit(tokens: Floats, wrong: Floats) -> LockIn:
     return LockIn(error=float(wrong[0]), correction=correction, fade=fade)
 
 
-def _never_falls(values: pd.Series) -> bool:
-    return bool((values.cummax() - values).max() <= _TOLERANCE)
+def never_falls(values: pd.Series) -> bool:
+    """Whether no value lies more than NOISE below an earlier one."""
+    return bool((values.cummax() - values).max() <= NOISE)
 
 
 def is_u_shaped(errors: pd.Series) -> bool:
+    """Definition 3.3: whether the curve falls to its lowest point and then rises, each by more than NOISE."""
     low = errors.idxmin()
-    dips = min(errors.iloc[0], errors.iloc[-1]) - errors[low] > _TOLERANCE
-    return bool(dips and _never_falls(-errors.loc[:low]) and _never_falls(errors.loc[low:]))
+    dips = min(errors.iloc[0], errors.iloc[-1]) - errors[low] > NOISE
+    return bool(dips and never_falls(-errors.loc[:low]) and never_falls(errors.loc[low:]))
 
 
-def ece_at_stop(run: Simulated, threshold: float) -> float:
-    """The ECE when each chain stops as its confidence first exceeds the true accuracy by `threshold`."""
-    fires = run.confidence - run.correct.mean(axis=1, keepdims=True) > threshold
-    stop, chain = np.where(fires.any(axis=0), fires.argmax(axis=0), -1), np.arange(fires.shape[1])
-    return ece(run.confidence[stop, chain], run.correct[stop, chain])
+def ece_by_threshold(run: Simulated, thresholds: Iterable[float]) -> pd.Series:
+    """For each threshold, the ECE when a chain stops as its confidence first exceeds the true accuracy by that much."""
+    chain, turn = np.indices(run.confidence.T.shape).reshape(2, -1)
+    points = pd.DataFrame({"question_id": chain, "turn": turn, "tokens": run.budgets[turn]})
+    points = points.assign(confidence=run.confidence.T.ravel(), correct=run.correct.T.ravel())
+    points["gap"] = points.confidence - run.correct.mean(axis=1)[turn]
+    stops = replay(points, {bar: partial(_gap_exceeds, threshold=bar) for bar in thresholds})
+    return stops.groupby("policy").apply(lambda own: ece(own.confidence, own.correct))
 
 
-def propositions(run: Simulated, delta: float = 0.10) -> dict[str, object]:
-    """Whether each claim holds in this simulation. B* is the budget with the lowest ECE."""
-    curves = run.curves()
-    past = curves.loc[curves.ece.idxmin() :]
-    plateau = past[(past.accuracy.iloc[-1] - past.accuracy) <= _TOLERANCE]
-    best_other = min(ece_at_stop(run, threshold) for threshold in np.arange(-0.3, 0.51, 0.05))
-    return {
-        "3.3 U shape": is_u_shaped(curves.ece),
-        "3.4 confidence never falls": _never_falls(curves.confidence),
-        "3.5 gap never falls past B*": _never_falls(past.gap),
-        "3.6 plateau with rising confidence": bool(plateau.confidence.diff().sum() > _TOLERANCE),
-        "6.1 delta is the best threshold": ece_at_stop(run, delta) <= best_other + _TOLERANCE,
-        "B*": int(past.budget.iloc[0]),
-    }
+def _gap_exceeds(points: pd.DataFrame, threshold: float) -> pd.Series:
+    return points.gap > threshold
