@@ -1,18 +1,26 @@
 import asyncio
+import importlib
+import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
+from in_process import run_cells
 from scripted import messages_of, schema_of
+from shipped import CHECKOUT
 from support import run, trials_of
 
-from caldrift import CaldriftError, cabstop, outputs
+from caldrift import CaldriftError, cabstop, outputs, paths
+from caldrift._compat.cells import definitions
+from caldrift.analysis.stopping import complete_chains
 from caldrift.collect import manifest
 from caldrift.collect.validate.trials import validate
 from caldrift.readers.questions.sets import select
-from caldrift.studies.cabstop import policies, stopping
+from caldrift.run import Run
 from caldrift.studies.cabstop.protocol import agreement, should_stop
-from caldrift.studies.cdur import lockin
+
+cells = definitions("04_stats_cabstop")
 
 
 def live(server, question="How many?", **options):
@@ -82,9 +90,9 @@ def test_the_replay_stops_where_the_live_function_does(server, chain, max_tokens
     server.chain = chain
     run(server, study="cabstop", n_questions=5, interval=8, max_tokens=max_tokens)
     outputs.save("mine", "trials", trials_of())
-    chains, budgets = policies.complete_chains(outputs.load("mine", "trials")), set()
+    chains, budgets = complete_chains(outputs.load("mine", "trials")), set()
     for delta in (0.1, 0.5):
-        replayed = policies.replay(chains, delta).set_index("question_id")
+        replayed = cells.stopped(chains, partial(cells.gap_exceeds, delta=delta)).set_index("question_id")
         for question in select("traps-only", 5):
             result, row = live(server, question, delta=delta, max_tokens=max_tokens), replayed.loc[question.id]
             assert (result.budget, result.answer, result.confidence) == (row.budget, row.answer, row.confidence)
@@ -96,7 +104,7 @@ def test_the_replay_stops_where_the_live_function_does(server, chain, max_tokens
 def test_a_chain_whose_recording_broke_off_is_not_replayed(server):
     for cap in (4 + 7 + 8, 4 + 7 + 8 + 8 + 5):  # After a whole checkpoint, and within the last one's samples.
         run(server, study="cabstop", n_questions=1, interval=8, max_tokens=64, max_calls=cap)
-        assert policies.complete_chains(validate("mine").trials).empty
+        assert complete_chains(validate("mine").trials).empty
 
 
 def made_up_chains():
@@ -111,14 +119,14 @@ def made_up_chains():
 
 def test_tuning_never_sees_the_held_out_grades():
     trials = made_up_chains()
-    flipped = trials.assign(correct=trials.correct.where(~policies.held_out(trials), 1 - trials.correct))
-    first, second = (stopping.replay_all(table, 8) for table in (trials, flipped))
-    rules = first.outcomes.policy != stopping.RANDOM  # A baseline, whose median draw is found by its grades.
+    flipped = trials.assign(correct=trials.correct.where(~cells.held_out(trials), 1 - trials.correct))
+    first, second = (cells.replay_all(table, 8) for table in (trials, flipped))
+    rules = first.outcomes.policy != cells.RANDOM  # A baseline, whose median draw is found by its grades.
     assert first.outcomes[rules][["policy", "turn", "confidence"]].equals(
         second.outcomes[rules][["policy", "turn", "confidence"]]
     )
     assert first.choices.iloc[0].to_list()[1:3] == [40, 40]
-    table = stopping.policy_table(first.outcomes).set_index("policy")
+    table = cells.policy_table(first.outcomes).set_index("policy")
     assert table.tokens["random stop"] == pytest.approx(table.tokens["CABStop"], rel=0.05)
     assert (table.tokens["no reasoning"], table.tokens["full chain"]) == (10, 34)
     assert table.ece["CABStop, recalibrated"] < table.ece["CABStop"] / 2
@@ -129,24 +137,116 @@ def test_the_failure_cases_are_counted():
     chains = chains.assign(
         confidence=[1, 1, 1, 1, 1, 0.9, 0.5, 0.5], agreement=[1, 1, 1, 1, 1, 0.2, 0.6, 0.6], correct=0
     )
-    assert policies.failure_cases(chains)[["chains", "of"]].to_numpy().tolist() == [[1, 2], [1, 2], [1, 2], [1, 2]]
+    assert cells.failure_cases(chains)[["chains", "of"]].to_numpy().tolist() == [[1, 2], [1, 2], [1, 2], [1, 2]]
 
 
-def test_the_simulator_against_closed_forms():
-    steady = lockin.simulate(lockin.LockIn(start=0.7, ceiling=0.7, error=0.4), chains=20_000, max_tokens=128).curves()
-    assert steady.confidence.to_numpy() == pytest.approx(0.7, abs=0.005)
-    assert steady.accuracy.nunique() == 1
-    fixing = lockin.simulate(
-        lockin.LockIn(correction=0.2, fade=np.inf), chains=20_000, step=50, max_tokens=300
-    ).curves()
-    assert fixing.accuracy.iloc[-1] == pytest.approx(1 - 0.4 * 0.8**3, abs=0.01)
-    assert (
-        lockin.simulate(lockin.LockIn(), 50, seed=1)
-        .curves()
-        .equals(lockin.simulate(lockin.LockIn(), 50, seed=1).curves())
-    )
+def test_the_notebooks_rule_is_the_live_functions():
+    values = [*(np.arange(21) / 20), None]
+    grid = pd.MultiIndex.from_product([values, values], names=["confidence", "agreement"]).to_frame().astype(float)
+    for delta in cells.DELTAS:
+        assert cells.gap_exceeds(grid, delta).to_list() == [should_stop(p, a, delta) for p in values for a in values]
 
 
-def test_the_u_shape_needs_a_gap_that_first_closes():
-    shapes = [lockin.propositions(lockin.simulate(lockin.LockIn(start=start)))["3.3 U shape"] for start in (0.3, 0.7)]
-    assert shapes == [True, False]
+def test_a_stop_is_early_only_where_the_chain_goes_on():
+    fires_at = [[1, 2], [1], [3], []]
+    chains = made_up_chains().head(16).assign(agreement=[turn not in at for at in fires_at for turn in range(4)])
+    outcomes = cells.untuned(chains.astype({"agreement": float})).groupby("policy")[["turn", "early"]].agg(list)
+    assert outcomes.loc[cells.PUBLISHED].to_list() == [[1, 1, 3, 3], [True, True, False, False]]
+    assert outcomes.loc[cells.PATIENT].to_list() == [[2, 3, 3, 3], [True, False, False, False]]
+
+
+def test_the_released_stop_pays_for_the_probes_that_it_is_told_to():
+    stop_at, chains = importlib.import_module("caldrift.metrics.policies").stop_at, made_up_chains().head(4)
+    costs = [stop_at(chains, chains.turn == 2, *paid).tokens[0] for paid in ([True], [False], [False, True])]
+    assert costs == [16 + 2 * 60, 16 + 10, 16 + 60]
+
+
+def shipped_trials(name):
+    return pd.read_csv(CHECKOUT / "data/processed" / name / "trials.csv")
+
+
+def test_the_random_stop_is_a_typical_draw_and_not_a_lucky_one():
+    chains = shipped_trials("thinking-smollm3")
+    chains = chains[cells.held_out(chains)]
+    cost = cells.stopped(chains, cells.cabstop).tokens.mean()
+    others = [cells.random_stop(chains, cost, seed).correct.mean() for seed in range(100, 115)]
+    assert cells.typical_random_stop(chains, cost).correct.mean() == pytest.approx(np.mean(others), abs=0.03)
+
+
+def test_a_readers_rule_reaches_the_tables_the_findings_and_the_figure():
+    shutil.copytree(CHECKOUT / "data/raw/thinking-smollm3", paths.raw("mine"))
+    Run("mine", "02_validate").save("trials", shipped_trials("thinking-smollm3").drop(columns="logprob"))
+    mine = "three answers alike"
+    found = run_cells("04_stats_cabstop", {f'# "{mine}"': f'"{mine}"'}, run="mine")
+    table = found["all_questions"].set_index("policy")
+    assert table.accuracy[[cells.FULL, cells.PUBLISHED, cells.PATIENT]].mul(84).round().to_list() == [80, 57, 73]
+    assert table.loc[cells.PUBLISHED, ["questions", "early_stops", "at_first_checkpoint"]].to_list() == [84, 29, 26]
+    assert table.at_first_checkpoint[mine] == 0 < table.early_stops[mine]
+    (main,) = found["main"]
+    assert main.verdict == "hurt"
+    assert all(words in main.text for words in ("84 chains", "26 of its 29", "0.87", "answer at once"))
+    assert any(mine in finding.text for finding in found["further"])
+    ax, _ = definitions("05_figures_cabstop").policies(found["policies"]).axes
+    (mark,) = (line for line in ax.lines if line.get_label().strip() == mine)
+    assert mark.get_xydata() == pytest.approx(found["policies"].query("policy == @mine")[["tokens", "ece"]].to_numpy())
+
+
+@pytest.mark.parametrize("max_calls", [19, 1000], ids=["no whole chain", "one chain"])
+def test_a_tiny_run_is_not_testable(server, max_calls):
+    run(server, study="cabstop", n_questions=1, interval=8, max_tokens=64, max_calls=max_calls)
+    Run("mine", "02_validate").save("trials", trials_of())
+    for notebook in ("03_metrics_cabstop", "04_stats_cabstop", "05_figures_cabstop"):
+        run_cells(notebook, run="mine")
+    assert outputs.load("mine", "findings").query("main").verdict.to_list() == ["not testable"]
+    assert not (paths.figures("mine") / "policies.png").exists()
+
+
+def test_a_chain_is_drawn_by_tokens_not_by_their_text():
+    measured = pd.read_csv(CHECKOUT / "data/processed/thinking-smollm3/curve_intervals.csv", dtype={"condition": str})
+    compared = pd.read_csv(CHECKOUT / "data/processed/thinking-smollm3/curve_comparisons.csv")
+    levels, *_ = definitions("05_figures_cabstop").curve(measured.sort_values("condition"), compared).axes
+    assert levels.lines[0].get_ydata() == pytest.approx(measured.ece[measured.signal == "stated"])
+
+
+def tables_for(ece=(0, 0), accuracy=(0, 0), ours=0.1, constant=0.05, auroc=(0.4, 0.8)):
+    """`ece` and `accuracy` are the intervals of each policy minus CABStop."""
+    eces = pd.Series({"CABStop": 0.4, "full chain": 0.3, "ours": ours, cells.CONSTANT: constant})
+    rows = eces.to_frame("ece").assign(n=9, accuracy=0.5, tokens=9, auroc=0.6, auroc_low=auroc[0], auroc_high=auroc[1])
+    changes = [
+        {"policy": policy, "measure": measure, "estimate": 0.0, "low": low, "high": high}
+        for policy in ("ours", "full chain")
+        for measure, (low, high) in {"ece": ece, "accuracy": accuracy}.items()
+    ]
+    return rows, pd.DataFrame(changes)
+
+
+@pytest.mark.parametrize(
+    ("ece", "accuracy", "effect"),
+    [
+        ((0.1, 0.2), (-0.1, 0.1), "helped"),
+        ((-0.1, 0.1), (-0.2, -0.1), "helped"),
+        ((-0.2, -0.1), (-0.1, 0.1), "hurt"),
+        ((-0.1, 0.1), (0.1, 0.2), "hurt"),
+        ((0.1, 0.2), (0.1, 0.2), "had mixed effects"),
+        ((-0.1, 0.1), (-0.1, 0.1), "did not detectably help"),
+        ((np.nan, np.nan), (np.nan, np.nan), "not testable"),
+    ],
+)
+def test_whether_cabstop_helped(ece, accuracy, effect):
+    found = cells.on_cabstop("m", *tables_for(ece, accuracy))
+    assert found.verdict == effect
+    assert effect in found.text
+
+
+def test_our_rules_auroc_is_given_only_with_its_interval():
+    (known,), (unknown,) = (cells.on_our_rule("m", "", *tables_for(auroc=b)) for b in ((0.4, 0.8), (np.nan, np.nan)))
+    assert "AUROC is 0.60 (95% interval 0.40 to 0.80)" in known.text
+    assert "0.60" not in unknown.text
+
+
+@pytest.mark.parametrize(
+    ("ours", "constant", "aim", "little"), [(0.1, 0.05, "meets", True), (0.3, 0.35, "misses", False)]
+)
+def test_a_low_ece_is_belittled_only_where_a_constant_matches_it(ours, constant, aim, little):
+    (found,) = cells.on_our_rule("m", "a stop", *tables_for(ours=ours, constant=constant))
+    assert (found.verdict, "shows little" in found.text) == (aim, little)
