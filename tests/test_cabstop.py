@@ -11,7 +11,7 @@ from scripted import messages_of, schema_of
 from shipped import CHECKOUT
 from support import run, trials_of
 
-from caldrift import CaldriftError, cabstop, outputs, paths
+from caldrift import CaldriftError, cabstop, ece, outputs, paths
 from caldrift._compat.cells import definitions
 from caldrift.analysis.stopping import complete_chains
 from caldrift.collect import manifest
@@ -250,3 +250,15 @@ def test_our_rules_auroc_is_given_only_with_its_interval():
 def test_a_low_ece_is_belittled_only_where_a_constant_matches_it(ours, constant, aim, little):
     (found,) = cells.on_our_rule("m", "a stop", *tables_for(ours=ours, constant=constant))
     assert (found.verdict, "shows little" in found.text) == (aim, little)
+
+
+def test_the_docs_give_the_numbers_of_the_shipped_runs():
+    page = (CHECKOUT / "docs/cabstop.md").read_text()
+    for name in ("thinking-smollm3", "cabstop-smollm2"):
+        outcomes = cells.untuned(complete_chains(shipped_trials(name)))
+        for policy in (cells.FULL, cells.PUBLISHED, cells.PATIENT):
+            own = outcomes[outcomes.policy == policy]
+            numbers = f"{own.correct.mean():.2f} | {ece(own.confidence, own.correct):.2f} | {own.tokens.mean():,.0f}"
+            assert f"| `{name}` | {policy} | {numbers} |" in page
+        early = outcomes[(outcomes.policy == cells.PUBLISHED) & outcomes.early]
+        assert f"{(early.turn == 1).sum()} of {len(early)} for" in page

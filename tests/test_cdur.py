@@ -44,7 +44,7 @@ def test_tables_1_and_2_count_what_is_wrong_and_confident():
     trials = trials.assign(status=["ok"] * 4 + ["no answer"])
     counted = metrics.by_category(trials)[["category", "questions", "n", "wrong_confident"]]
     assert counted.to_numpy().tolist() == [["b", 2, 2, 2], ["a", 2, 2, 0], ["c", 1, 0, 0]]
-    chosen = metrics.examples(trials, [Question("q1", "", "key")])
+    chosen = metrics.examples(trials, [Question("q1", "", answer="key")])
     assert chosen[["expected", "predicted", "confidence"]].to_numpy().tolist() == [["key", "w", 1]]
 
 
@@ -175,7 +175,7 @@ def test_an_import_of_one_condition_gets_only_what_has_something_to_say(home):
         run_cells(notebook, run="mine")
     drawn = {path.stem for path in paths.figures("mine").iterdir()}
     assert drawn == {"ece_by_budget", "reliability", "responses", "risk_coverage"}
-    assert all(outputs.load("mine", name).empty for name in ("table1", "table2", "budget_choice", "persistence"))
+    assert all(outputs.load("mine", name).empty for name in ("table1", "table2", "budget_choice", "corrections"))
     assert "budget" not in set(outputs.load("mine", "findings").kind)
 
 
@@ -184,13 +184,13 @@ def test_bins_and_a_narrowed_run_reach_every_table():
     trials = pd.read_csv(CHECKOUT / "data/processed/cdur-smollm2/trials.csv")
     trials = trials[trials.model.str.contains("1.7B") & trials.condition.isin(["light", "heavy"])]
     Run("mine", "02_validate").save("trials", trials)
-    run_cells("03_metrics_cdur", run="mine", bins=3)
-    run_cells("04_stats_cdur", {'study.load("trials")': 'study.load("trials").query("seed == 1")'}, run="mine", bins=3)
+    run_cells("03_metrics_cdur", run="mine", bins=40)
+    run_cells("04_stats_cdur", {'study.load("trials")': 'study.load("trials").query("seed == 1")'}, run="mine", bins=40)
     heavy = traps(trials).query("seed == 1 and condition == 'heavy'")
-    expected = ece(heavy.confidence, heavy.correct, 3)
+    expected = ece(heavy.confidence, heavy.correct, 40)
     assert expected != pytest.approx(ece(heavy.confidence, heavy.correct), abs=1e-3)
     for name in ("seeds", "intervals", "paired", "selection", "headline"):
         assert outputs.load("mine", name).query("condition == 'heavy'").ece.iloc[0] == pytest.approx(expected, abs=1e-6)
-    assert outputs.load("mine", "reliability").bin.max() == 2
+    assert outputs.load("mine", "reliability").bin.max() == 39
     for name in ("reliability", "wrong_confident", "response_counts"):
         assert outputs.load("mine", name).n.sum() == 2 * len(heavy)
