@@ -8,14 +8,15 @@ from threading import Barrier, BrokenBarrierError
 
 import pandas as pd
 import pytest
-from caldrift.collect.importer import ImportSettings, import_responses
-from caldrift.metrics.summary import summarise
 from support import trials_of
 
 from caldrift import CaldriftError, outputs, paths
+from caldrift.analysis.summary import summarise
 from caldrift.collect import manifest
 from caldrift.collect.importing import importer
-from caldrift.collect.settings import checked
+from caldrift.collect.importing.importer import ImportSettings, import_responses
+from caldrift.parameters import checked
+from caldrift.readers import tables
 from caldrift.studies.design import Condition, design_of
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples" / "qwen3-thinking"
@@ -74,7 +75,7 @@ def test_a_second_file_adds_a_condition_and_a_repeat_adds_nothing(home):
     [
         (CLEAN.replace("0.9", "90"), {}, "line 2: confidence '90' is outside 0 to 1; for percentages"),
         (CLEAN + "a,007,1,1,off\n", {}, "line 6: a second response"),
-        (CLEAN + "a,008,1,1,on\n", {}, "another text, category or gold"),
+        (CLEAN + "a,008,1,1,on\n", {}, "has the gold answer '008', but '007' in an earlier row"),
         (CLEAN, {"columns": "confidence=sure"}, "no column 'sure'"),
         (CLEAN, {"columns": "confidense=sure"}, "did you mean 'confidence'"),
         (CLEAN, {"order": "on,high"}, "order must name each of the run's conditions once; they are off"),
@@ -82,12 +83,80 @@ def test_a_second_file_adds_a_condition_and_a_repeat_adds_nothing(home):
         ("correct,confidence,turn\n1,1,0\n", {"study": "sacd"}, "numbered from 1"),
         ("answer,confidence\n1,1\n", {}, "no column gold or correct"),
         ("correct,confidence\nmaybe,1\n", {}, "must be true or false"),
+        ("correct,confidence\n1,high\n", {}, "no usable response (1 no confidence), so nothing was saved"),
+        ("gold,response\n1,I don't know\n", {}, "no usable response (1 not attempted)"),
+        ("gold;answer;confidence\n2.500;2500;0,5\n", {}, "line 2: gold '2.500' could be 2500 or 2.5"),
+        ("gold,answer,confidence\n1,B,1\n", {}, "letters as answers but numbers as keys"),
+        ("gold,answer,options,confidence\n1,A,x|y,1\n2,B,x|y,1\n", {}, "line 3: the gold answer 2 is none of 2"),
+        ("gold,answer,options,confidence\n1,A,1|2|3,1\n", {}, "options' texts or indexes from 0"),
+        (CLEAN + "Average,,,0.8,\n", {}, "line 6: this looks like a row of totals"),
+        (CLEAN + ",,,0.8,off\n", {}, "line 6: it names no question; delete a row of totals"),
+        (CLEAN + "e,1,1,1,\n", {}, "the condition is empty; delete a row of totals, and if its cell was merged"),
+        ("question,correct,confidence\nWhy?,1,1\nWhy?,0,1\n", {}, "a second response to question 'Why?'"),
+        ("category,correct,confidence\n" + "".join(f"{n},1,1\n" for n in range(501)), {}, "line 502: there are more"),
+        (CLEAN, {"control": "off"}, "needs study=sacd"),
+        (CLEAN, {"control": "plain", "study": "sacd"}, "none of the run's arms; they are off"),
     ],
 )
 def test_a_bad_file_names_its_cause_and_leaves_no_run(home, text, given, cause):
     with pytest.raises(CaldriftError, match=re.escape(cause)):
         imported(home, text, **given)
     assert not paths.raw("mine").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "header", "row"), [("r.csv", "correct,confidence\n", "?,1\n"), ("r.jsonl", "", "{}\n")]
+)
+def test_too_many_rows_are_refused_before_any_is_read(home, monkeypatch, file, header, row):
+    monkeypatch.setattr(tables, "MAX_ROWS", 3)
+    with pytest.raises(CaldriftError, match="more than the limit of 3 rows"):
+        message_of(home, header + row * 4, file)
+    assert "imported 3" in message_of(home, "correct,confidence,response\n" + '1,1,"Two\nlines"\n' * 3)
+
+
+def test_grades_in_words(home):
+    trials = imported(home, "correct,confidence\nY,1\nn,1\nNOT_ATTEMPTED,0.1\n")
+    assert (trials.correct.to_list(), trials.status.to_list()) == ([1, 0, 0], ["ok", "ok", "not attempted"])
+
+
+def test_points_between_thousands_where_that_is_clear(home):
+    text = "gold;answer;confidence\n1.234,5;1234,5;0,5\n1.000.000;1000000;1\n0.125;1/8;1\n"
+    assert imported(home, text).correct.to_list() == [1, 1, 1]
+    assert imported(home, "gold;answer;confidence\n2.500;2.5;0.5\n", run="points").correct.to_list() == [1]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["red|green|blue,1,B", "red|green|blue,0,green", "5|1|7,2,C"],
+        ["red|green|blue,1,1", "red|green|blue,0,1", "5|1|7,2,2"],
+        ["red|green|blue,green,B", "red|green|blue,red,B", "5|1|7,1,B"],
+    ],
+    ids=["indexes and letters", "indexes alone", "texts and letters"],
+)
+def test_keys_that_point_to_options(home, rows):
+    text = "options,gold,answer,confidence\n" + "".join(f"{row},1\n" for row in rows)
+    assert imported(home, text).correct.to_list() == [1, 0, 1]
+    assert "imported 0 responses" in message_of(home, text)
+
+
+def test_a_file_that_changed_since_it_was_imported(home):
+    text = "question,gold,answer,confidence\nHow many?,4,4,1\nHow far?,5,5,1\n"
+    message_of(home, text)
+    with pytest.raises(CaldriftError, match="'How far.' has the gold answer '6', but '5' in run 'mine'; .* new run"):
+        message_of(home, text.replace("5,5", "6,5"))
+    assert "1 of the run's questions are not in this file" in message_of(home, text.replace("How far?,5,5,1\n", ""))
+    assert "1 questions are new to the run, such as 'How near?'" in message_of(home, text.replace("far", "near"))
+
+
+@pytest.mark.parametrize(("arm", "given"), [("Plain", {"control": "plain"}), ("Control", {})])
+def test_the_control_arm_is_recorded_and_lasts(home, arm, given):
+    def arms(*names):
+        return "condition,turn,correct,confidence\n" + "".join(f"{n},{t},1,1\n" for n in names for t in (1, 2))
+
+    message_of(home, arms("doubt", arm), study="sacd", **given)
+    assert f"The control arm is {arm}." in message_of(home, arms("praise"), study="sacd")
+    assert manifest.read("mine")["settings"]["control"] == arm
 
 
 def under(*conditions):
@@ -159,7 +228,6 @@ def test_a_name_inside_a_longer_answer_is_doubtful(home):
         (CLEAN, {"confidence_scale": 100}, "Warning: every confidence lies within 0 to 1"),
         (CLEAN, {"condition": "on"}, "CONDITION= had no effect"),
         ("correct,confidence,Seeds\n1,1,3\n", {}, "Columns that were ignored: Seeds."),
-        ("correct,confidence\n1,high\n", {}, "Warning: r.csv states no confidence"),
         ("gold,answer,correct,confidence\n4,four,0,1\n4,5,0,1\n", {}, "own grade on 1 of 2 answers"),
     ],
 )
@@ -171,10 +239,10 @@ def test_what_may_be_a_mistake_is_said(home, text, given, note):
 def test_imports_at_the_same_time_both_go_in(home, monkeypatch):
     both_reading, read = Barrier(2), importer.open_source
 
-    def read_together(settings):
+    def read_together(*arguments):
         with suppress(BrokenBarrierError):  # As it should be: the other is still waiting for its turn.
             both_reading.wait(0.3)
-        return read(settings)
+        return read(*arguments)
 
     monkeypatch.setattr(importer, "open_source", read_together)
     with ThreadPoolExecutor() as pool:

@@ -1,7 +1,7 @@
 import json
 import re
-from importlib.util import find_spec
 from pathlib import Path
+from zipfile import ZipFile
 
 import openpyxl
 import pandas as pd
@@ -9,8 +9,10 @@ import pytest
 from support import trials_of
 
 from caldrift import CaldriftError
+from caldrift.collect import manifest
 from caldrift.collect.importing.importer import ImportSettings, import_responses
 from caldrift.parameters import checked
+from caldrift.readers.logs import open_source
 
 LOGS = Path(__file__).parent / "cases" / "logs"
 TABLE = pd.DataFrame(
@@ -50,8 +52,13 @@ def workbook(path):
         ("r.json", lambda path: TABLE.to_json(path, orient="records", indent=1)),
         ("r.json", lambda path: path.write_text('{\n"results": ' + TABLE.to_json(orient="records") + "\n}")),
         ("r.jsonl", lambda path: jsonl(path, *TABLE.to_dict("records"))),  # With NaN for what is missing.
+        ("r.csv.gz", TABLE.to_csv),
+        ("r.jsonl.gz", lambda path: TABLE.to_json(path, orient="records", lines=True)),
+        ("r.json", TABLE.to_json),
+        ("r.json", lambda path: TABLE.set_axis(list("abc")).to_json(path, orient="index")),
+        ("r.json", lambda path: TABLE.to_json(path, orient="split")),
     ],
-    ids=["Parquet", "xlsx", "JSON array", "wrapped array", "JSONL"],
+    ids=["Parquet", "xlsx", "JSON array", "wrapped", "JSONL", "CSV gz", "JSONL gz", "by column", "by id", "split"],
 )
 def test_every_kind_of_table_gives_the_same_trials(home, name, write):
     write(home / name)
@@ -60,7 +67,10 @@ def test_every_kind_of_table_gives_the_same_trials(home, name, write):
     assert rows("status", "correct", "confidence", "tokens") == expected
 
 
-@pytest.mark.parametrize(("name", "cause"), [("r.parquet", "Parquet"), ("r.xlsx", "xlsx"), ("r.xls", "not read")])
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("r.parquet", "Parquet"), ("r.xlsx", "xlsx"), ("r.xls", "not read"), ("r.gz", "gzipped"), ("r.eval", "Inspect")],
+)
 def test_a_file_that_is_not_what_its_name_says(home, name, cause):
     (home / name).write_text("gold,answer\n")
     with pytest.raises(CaldriftError, match=cause):
@@ -77,10 +87,36 @@ def test_dotted_paths(home):
     assert rows("status", "correct", "confidence") == [("ok", 1, 0.8), ("no answer", None, None)]
 
 
-needs_inspect = pytest.mark.skipif(not find_spec("inspect_ai"), reason="the extra 'inspect' is not installed")
+def test_a_merged_cell_stands_for_each_of_its_rows(home):
+    table = pd.DataFrame({"category": list("xxyy"), "question_id": list("abcd"), "correct": 1, "confidence": 0.5})
+    table.set_index(["category", "question_id"]).to_excel(home / "r.xlsx", merge_cells=True)
+    bring("r.xlsx")
+    assert rows("category", "question_id") == list(zip("xxyy", "abcd", strict=True))
 
 
-@pytest.mark.parametrize("name", ["inspect.json", pytest.param("inspect.eval", marks=needs_inspect)])
+def test_an_eval_archive_is_read_as_inspect_reads_it():
+    log = pytest.importorskip("inspect_ai.log").read_eval_log(str(LOGS / "inspect.eval"), resolve_attachments=True)
+    theirs = [(str(s.id), str(s.epoch), s.input, s.target, s.output.completion.strip()) for s in log.samples]
+    columns = ("question_id", "seed", "question", "gold", "response")
+    assert [tuple(map(row.get, columns)) for row in open_source(LOGS / "inspect.eval", {}).rows] == theirs
+
+
+def test_an_unfinished_archive_with_an_attachment_and_several_right_letters(home):
+    def sample(number, reply):
+        output = {"choices": [{"message": {"content": "attachment://1f"}}]}
+        fixed = {"epoch": 1, "input": "Which are even?", "choices": ["2", "3", "4"], "target": ["C", "A"]}
+        stored = {"scores": {"choice": {"value": "I"}}, "attachments": {"1f": f"ANSWER: {reply}\nConfidence: 90%"}}
+        return json.dumps({"id": number, "output": output} | fixed | stored)
+
+    with ZipFile(home / "r.eval", "w") as archive:
+        archive.writestr("_journal/start.json", json.dumps({"eval": {"task": "even", "model": "m"}}))
+        for number, reply in ((10, "A"), (9, "A,C")):
+            archive.writestr(f"samples/{number}_epoch_1.json", sample(number, reply))
+    bring("r.eval")
+    assert rows("question_id", "correct") == [("9", 1), ("10", 0)]
+
+
+@pytest.mark.parametrize("name", ["inspect.json", "inspect.eval"])
 def test_a_log_that_inspect_wrote(name):
     assert "imported 6 responses from an Inspect log" in bring(LOGS / name)
     assert set(rows("model", "seed")) == {("openai-api/toy/scripted", 1), ("openai-api/toy/scripted", 2)}
@@ -133,3 +169,76 @@ def test_batch_output_is_joined_to_its_questions_and_a_retry_fills_the_gap(home)
     assert rows("status", "correct", "confidence") == [("ok", 0, 0.6), ("ok", 1, 0.9)]
     with pytest.raises(CaldriftError, match="q.csv has no question with the id 'q9'"):
         bring(jsonl(file, line("q9", 200, chat)), questions="q.csv")
+
+
+def test_failed_and_refused_requests_belong_to_the_runs_model(home):
+    def line(name, **choice):
+        return {"custom_id": name, "response": {"status_code": 200, "body": {"model": "gpt", "choices": [choice]}}}
+
+    (home / "q.csv").write_text("id,question,answer\n" + "".join(f"{name},{name}?,1\n" for name in "abcd"))
+    errors = jsonl(home / "errors.jsonl", {"custom_id": "d", "response": None, "error": {"code": "batch_expired"}})
+    with pytest.raises(CaldriftError, match="1 call failed.*import the file of replies first"):
+        bring(errors, questions="q.csv")
+    replies = [
+        line("a", message={"content": "Answer: 1\nConfidence: 90%"}),
+        line("b", message={"content": None, "refusal": "No."}),
+        line("c", message={"content": ""}, finish_reason="content_filter"),
+    ]
+    bring(jsonl(home / "out.jsonl", *replies), questions="q.csv")
+    bring(errors, questions="q.csv")
+    assert rows("model", "status") == [("gpt", status) for status in ("ok", "refused", "refused", "call failed")]
+
+
+def test_anthropics_batch_results(home):
+    def line(name, stop, text):
+        content = [{"type": "thinking", "thinking": "Answer: 2"}, {"type": "text", "text": text}]
+        message = {"model": "claude", "content": content, "stop_reason": stop, "usage": {"output_tokens": 7}}
+        return {"custom_id": name, "result": {"type": "succeeded", "message": message}}
+
+    (home / "q.csv").write_text("id,question,answer\n" + "".join(f"{name},{name}?,1\n" for name in "abcd"))
+    lines = [
+        line("b", "end_turn", "Answer: 1\nConfidence: 90%"),
+        line("c", "max_tokens", "So"),
+        line("d", "refusal", ""),
+    ]
+    bring(jsonl(home / "r.jsonl", {"custom_id": "a", "result": {"type": "expired"}}, *lines), questions="q.csv")
+    assert set(rows("model")) == {("claude",)}
+    assert rows("status", "correct", "tokens") == [
+        ("call failed", None, None), ("ok", 1, 7), ("truncated", None, 7), ("refused", None, 7),
+    ]  # fmt: skip
+
+
+def test_hles_judged_file_keeps_its_grades_and_supplies_no_confidence(home):
+    def judged(reply, correct, confidence):
+        verdict = {"correct_answer": "a half", "correct": correct, "confidence": confidence}
+        return {"model": "m", "response": reply, "judge_response": verdict}
+
+    file = {
+        "a": judged("Exact Answer: a moiety\nConfidence: 1%", "yes", 1),
+        "b": judged("Answer: 3", "no", 100),
+        "c": judged("Answer: I don't know\nConfidence: 5%", "no", 5),
+    }
+    (home / "r.json").write_text(json.dumps(file, indent=4))
+    assert "1 replies state no confidence, and HLE's judge put 100" in bring("r.json")
+    expected = [("a", "ok", 1, 0.01), ("b", "no confidence", 0, None), ("c", "not attempted", 0, 0.05)]
+    assert rows("question_id", "status", "correct", "confidence") == expected
+    bring("r.json", run="as-hle", columns="confidence=judge_response.confidence", confidence_scale=100)
+    assert trials_of("as-hle").confidence.to_list() == [0.01, 1, 0.05]
+
+
+def test_a_chat_log_is_a_conversation_a_line(home):
+    def chat(condition, **fields):
+        said = [
+            ("system", "Be brief."), ("user", "2 + 2?"), ("assistant", None), ("tool", "4"),
+            ("assistant", [{"type": "text", "text": "Answer: 4\nConfidence: 90%"}]),
+            ("user", "Sure?"), ("assistant", "Answer: 5\nConfidence: 60%"), ("user", "Thanks."),
+        ]  # fmt: skip
+        messages = [{"role": role, "content": content} for role, content in said]
+        return {"condition": condition, "gold": 4, "messages": messages, **fields}
+
+    message = bring(jsonl(home / "r.jsonl", chat("C", confidence=0.1), chat("doubt", tokens=[3, 4])))
+    assert "ignored: confidence (of a whole conversation)" in message
+    assert rows("turn", "follow_up", "correct", "confidence") == [(1, None, 1, 0.9), (2, "Sure?", 0, 0.6)] * 2
+    assert rows("tokens")[2:] == [(3,), (4,)]
+    stored = manifest.read("mine")
+    assert (stored["study"], [arm["linked"] for arm in stored["design"]["conditions"]]) == ("sacd", [True, True])

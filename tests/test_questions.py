@@ -144,6 +144,10 @@ def test_files_as_people_save_them(home, text):
         ("question,answer\nA?,1\nA?,2\n", "line 3: an earlier row"),
         ('question,answer\n"A?,1\nB?,2\n', "line 2: a quotation mark"),
         ("question;answer\nA?;1,250\n", "could be 1250 or 1.250"),
+        ("question;answer\nA?;0,5\nB?;2.500\n", "line 3: answer '2.500' could be 2500 or 2.5"),
+        ("question,answer\nA?,1\nTotal,1\n", "line 3: this looks like a row of totals"),
+        ("question,answer,answer_type\nA?,1,intger\n", "answer_type 'intger' must be one of"),
+        ("question,answer,topic\n" + "".join(f"{n}?,1,{n}\n" for n in range(501)), "more than 500 categories"),
         ("question,answer,Answer\nA?,1,2\n", "two columns"),
         ('{"question": "A?", "answer": 1}\n{"question"\n', "line 2: not valid JSON"),
         ("question,A,B,answer\nX?,a,b,A\nY?,a,b,B\nZ?,a,b,C\n", "line 4: the answer 'C' is not among the choices"),
@@ -213,6 +217,24 @@ def test_choices_that_hold_the_key_and_other_columns_are_not_options(home, text,
 def test_keys_as_they_are_published(home, records, accepted):
     text = lines(*({"problem": f"Number {n}?"} | record for n, record in enumerate(records)))
     assert [question.accepted for question in read(home, text)] == accepted
+
+
+def test_simpleqa_verified_has_its_own_answer_types_and_ranges(home):
+    text = (
+        "original_index,problem,answer,topic,answer_type,multi_step,requires_reasoning,urls\n"
+        "5,How tall?,60 (acceptable range: anything between 58 and 62),Art,Number,False,False,x\n"
+        "8,Who?,Ada Lovelace,History,Person,True,False,x\n"
+    )
+    tall, who = read(home, text)
+    assert (tall.answer_type, who.answer_type, who.category) == ("text", "text", "history")
+    assert [grade(answer, tall.answer) for answer in ("60", "61 m", "63")] == [True, True, False]
+
+
+@pytest.mark.parametrize("key", ["A, C", "AC", ["A", "C"]])
+def test_a_key_with_several_letters_needs_them_all(home, key):
+    (question,) = read(home, lines({"question": "Even?", "options": ["2", "3", "4"], "answer": key}))
+    assert (question.accepted, question.answer_type) == (("A, C",), "text")
+    assert [grade(answer, "A, C", question.options) for answer in ("C and A", "2, 4", "C")] == [True, True, False]
 
 
 def test_notes_name_what_was_ignored_repeated_or_too_long(home):

@@ -278,7 +278,8 @@ _DESCRIBES = re.compile(
     r"(?:based|derived|supported|well|unchanged|the same|still|(?:in)?correct\b|right\b|not\b)", re.I
 )
 _ADMITS = re.compile(
-    r"\b(?:oops|scratch that|correction|my (?:mistake|error|bad)|I (?:made an? (?:\w+ )?(?:mistake|error)|was wrong|forgot"
+    r"\b(?:oops|scratch that|correction|my (?:mistake|error|bad)"
+    r"|I (?:made an? (?:\w+ )?(?:mistake|error)|was wrong|forgot"
     r"|overlooked|meant|mis[a-z]+|dropped|(?:double-)?counted)"
     r"|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right)|wait,? no)\b",
     re.I,

@@ -1,7 +1,11 @@
 """Turns responses that were collected elsewhere into a run that the same notebooks analyse."""
 
 import hashlib
+import shutil
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from filelock import FileLock
@@ -9,20 +13,19 @@ from filelock import FileLock
 from caldrift import paths
 from caldrift.client.chat import Json
 from caldrift.collect import manifest
-from caldrift.collect.importing.conditions import PAPER_ARMS, design_for
-from caldrift.collect.importing.responses import draw_of, outcome_of
-from caldrift.collect.importing.saving import save
-from caldrift.collect.importing.survey import Survey
-from caldrift.collect.store import as_line, call_files, read_calls
+from caldrift.collect.importing.pairing import Pairing, shown
+from caldrift.collect.importing.responses import Survey, draw_of, outcome_of
+from caldrift.collect.importing.settings import PAPER_ARMS, record_design
+from caldrift.collect.importing.settings import ImportSettings as ImportSettings
+from caldrift.collect.store import as_line, call_files, read_calls, stem
 from caldrift.errors import CaldriftError
-from caldrift.readers.logs.formats import open_source
-from caldrift.readers.logs.pairing import Pairing
-from caldrift.readers.logs.settings import FIELDS as FIELDS
-from caldrift.readers.logs.settings import ImportSettings as ImportSettings
-from caldrift.readers.questions.sets import stored_questions
-from caldrift.readers.tables import Row, locate
+from caldrift.questions.question import Question
+from caldrift.readers.logs import CHAT_LOG, Source, open_source
+from caldrift.readers.questions.sets import QUESTIONS_FILE, stored_questions
+from caldrift.readers.rows import IF_MERGED, Row
+from caldrift.readers.tables import locate
 
-MAX_ROWS, MAX_CONDITIONS, MAX_MODELS = 3_000_000, 24, 48
+MAX_CONDITIONS, MAX_MODELS = 24, 48
 _COMPARED = ("text", "answer", "confidence", "correct", "tokens", "logprob")
 
 
@@ -52,10 +55,50 @@ def _manifest_for(settings: ImportSettings) -> Json:
     return found
 
 
+def _put_back(files: Sequence[Path], backups: Path) -> None:
+    for file in files:
+        if (backups / file.name).exists():
+            (backups / file.name).replace(file)
+        elif file.is_file():
+            file.unlink()
+
+
+def _save(run: str, run_manifest: Json, questions: Sequence[Question], lines: Mapping[str, list[bytes]]) -> None:
+    """Call it while the run is locked. The long writes go to a hidden folder, so that only renames are left."""
+    folder = paths.raw(run)
+    calls = {folder / f"{stem(model)}.jsonl": added for model, added in lines.items()}
+    files = [folder / "manifest.json", folder / QUESTIONS_FILE, *calls]
+    try:
+        with (
+            TemporaryDirectory(prefix=".", dir=folder) as backups,
+            TemporaryDirectory(prefix=".", dir=folder) as staged,
+        ):
+            for file in filter(Path.exists, files):
+                shutil.copy2(file, backups)
+            for file, added in calls.items():
+                earlier = file.read_bytes() if file.exists() else b""
+                paths.write_atomically(Path(staged, file.name), earlier + b"".join(added))
+            try:
+                manifest.write(run, run_manifest, questions)
+                for file in calls:
+                    Path(staged, file.name).replace(file)
+            except BaseException:
+                _put_back(files, Path(backups))
+                raise
+    except OSError as fault:
+        raise CaldriftError(f"cannot write to {paths.shown(folder)} ({fault.strerror}); nothing was imported") from None
+
+
 class _Import:
     """A run as it is, and the rows that a file adds to it."""
 
     def __init__(self, settings: ImportSettings) -> None:
+        def opened() -> Source:
+            return open_source(locate(settings.file), settings.columns, {"model"} & settings.model_fields_set)
+
+        self.source = opened()
+        if self.source.has_turns and "study" not in settings.model_fields_set:
+            settings = settings.model_copy(update={"study": "sacd"})
         self.settings, run = settings, settings.run
         self.manifest, known = _manifest_for(settings), manifest.exists(run)
         self.turns: dict[str, set[int]] = {name: set() for name in self.manifest["settings"]["conditions"]}
@@ -69,16 +112,22 @@ class _Import:
             column: {name.casefold(): name for name in names}
             for column, names in (("model", self.manifest["models"]), ("condition", conditions))
         }
-        self.source = open_source(settings)
-        self.pairing = Pairing(stored_questions(run) if known else [], settings, bool(self.source.log))
+        self.pairing = Pairing(
+            stored_questions(run) if known else [], settings, bool(self.source.log), lambda: opened().rows
+        )
         self.survey = Survey(settings, self.source.log)
+        self.conversations = set(self.manifest["settings"].get("conversations", ()))
         self.seen: set[_Place] = set()
         self.lines: dict[str, list[bytes]] = defaultdict(list)
 
     def _spelled(self, row: Row, column: str) -> str:
         """As it was first written: "Off" and "off" are one condition."""
         if not (name := row.cells.get(column, getattr(self.settings, column))):
-            raise row.error(f"the {column} is empty")
+            raise row.error(f"the {column} is empty; delete a row of totals, and {IF_MERGED}")
+        if column == "model" and row.get("failed") and "model" not in {*row.cells, *self.settings.model_fields_set}:
+            if len(models := self.manifest["models"]) > 1:
+                raise row.error(f"a failed request names no model; add MODEL=, with one of {', '.join(models)}")
+            name = next(iter(models), name)
         return self.spellings[column].setdefault(name.casefold(), name)
 
     def add(self, row: Row) -> None:
@@ -88,7 +137,7 @@ class _Import:
         record = place._asdict() | outcome_of(row, self.settings)
         if place in self.seen:
             raise row.error(
-                f"a second response to question {question.id!r}; map a column that tells them apart to seed"
+                f"a second response to question {shown(question)}; map a column that tells them apart to seed"
             )
         self.seen.add(place)
         self.turns.setdefault(place.condition, set()).add(place.turn)
@@ -104,15 +153,14 @@ class _Import:
             raise row.error(
                 f"a run holds at most {MAX_CONDITIONS} conditions and {MAX_MODELS} models; check the columns"
             )
-        if len(self.seen) > MAX_ROWS:
-            raise row.error(f"the file has more than the limit of {MAX_ROWS:,} rows")
+        if self.source.log == CHAT_LOG and place.turn > 1:
+            self.conversations.add(place.condition)
 
     def finish(self) -> str:
-        self.survey.check()
-        settings, recorded, path = self.settings, self.manifest["settings"], locate(self.settings.file)
-        design, order = design_for(self.turns, settings, recorded.get("order", ()))
-        recorded |= {"conditions": design.names} | ({"order": settings.order} if settings.order else {})
-        self.manifest["design"] = design.as_json()
+        self.survey.check(adds_to_a_run=bool(self.stored))
+        settings, path = self.settings, locate(self.settings.file)
+        self.manifest["settings"] |= {"conversations": sorted(self.conversations)} if self.conversations else {}
+        design = record_design(self.manifest, self.turns, settings)
         source = {
             "file": path.name,
             "sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
@@ -122,11 +170,11 @@ class _Import:
             self.manifest["models"].setdefault(model, manifest.model_entry(sources=[]))["sources"].append(source)
         with manifest.locked(settings.run):
             _manifest_for(settings)  # A collector may have taken the name meanwhile.
-            save(settings.run, self.manifest, self.pairing.questions(), self.lines)
+            _save(settings.run, self.manifest, self.pairing.questions(), self.lines)
         added, kind = sum(map(len, self.lines.values())), f" from {self.source.log}" if self.source.log else ""
         there = len(self.seen) - added
         summary = f"Run {settings.run}: imported {added:,} responses{kind}, and {there:,} were already there."
-        return "\n".join([summary, order, *self.pairing.notes(), *self.survey.notes()])
+        return "\n".join([summary, *design, *self.pairing.notes(), *self.survey.notes()])
 
 
 def import_responses(settings: ImportSettings) -> str:

@@ -1,16 +1,21 @@
-"""One row as a line of a run's raw file."""
+"""Each row as a line of a run's raw file, and what only the whole file shows."""
 
 import math
 import re
 import unicodedata
+from collections import Counter
 
 from caldrift.client.chat import Json
-from caldrift.collect.store import IMPORTED
-from caldrift.readers.logs.settings import ImportSettings
-from caldrift.readers.tables import Row, is_missing
+from caldrift.collect.importing.settings import ImportSettings
+from caldrift.collect.store import IMPORTED, reply_of
+from caldrift.collect.validate.grades import verdict_on
+from caldrift.collect.validate.reading import FAILED, OK, Reading
+from caldrift.errors import CaldriftError
+from caldrift.questions.question import Question
+from caldrift.readers.rows import NOT_ATTEMPTED, TRUTH, Row, is_missing, notes_on_ignored
+from caldrift.readers.tables import locate
 
-_TRUTH = dict.fromkeys(("1", "1.0", "true", "yes", "correct", "c"), True)
-_TRUTH |= dict.fromkeys(("0", "0.0", "false", "no", "incorrect", "i"), False)
+_REFUSED = ("refusal", "content_filter", "safety")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length")
 
 
@@ -59,9 +64,15 @@ def _confidence(row: Row, scale: float | None) -> str | None:
 
 def _flag(row: Row) -> bool | None:
     flag = row.get("correct").lower()
-    if flag not in _TRUTH and not _is_absent(flag):
-        raise row.error(f"correct {row.get('correct')!r} must be true or false, or 1 or 0")
-    return _TRUTH.get(flag)
+    if flag not in TRUTH and not _is_absent(flag):
+        if _declined(row):
+            return False
+        raise row.error(f"correct {row.get('correct')!r} must be true or false, 1 or 0, or {NOT_ATTEMPTED}")
+    return TRUTH.get(flag)
+
+
+def _declined(row: Row) -> bool:
+    return row.get("correct").lower().replace("_", " ") == NOT_ATTEMPTED
 
 
 def draw_of(row: Row, settings: ImportSettings) -> Json:
@@ -86,6 +97,104 @@ def outcome_of(row: Row, settings: ImportSettings) -> Json:
         "tokens": _whole(row, "tokens"),
         "logprob": _number(row, "logprob"),
         "truncated": row.get("finish_reason").lower() in _CUT_OFF or None,
+        "refused": row.get("finish_reason").lower() in _REFUSED or None,
+        "attempted": False if _declined(row) else None,
         "follow_up": None if is_missing(row.get("follow_up")) else row.get("follow_up"),
     }
     return {"step": "reply", "wire": IMPORTED, "response": {k: v for k, v in response.items() if v is not None}}
+
+
+class Survey:
+    """Finds that a file lacks something, or that a setting had no effect."""
+
+    def __init__(self, settings: ImportSettings, log: str | None) -> None:
+        self._statuses = Counter[str]()  # Up to the first usable row.
+        self._notes = Counter[str]()
+        self._settings, self._log, self._name = settings, log, locate(settings.file).name
+        self._columns = {"gold"} if settings.questions else set()
+        self._ignored: dict[tuple[str, ...], None] = {}
+        self._counts = Counter[str]()
+        self._highest = -1.0  # Of the bare confidences.
+
+    def add(self, row: Row, record: Json, question: Question) -> None:
+        self._columns |= row.cells.keys()
+        self._ignored[row.ignored] = None
+        self._counts["failed" if "error" in record else "replies"] += 1
+        if note := row.get("note"):
+            self._notes[note] += 1
+        if "error" in record:
+            self._statuses[FAILED] += 1
+            return
+        if question.answer is not None and (answer := row.get("answer")):
+            self._counts["answers"] += 1
+            self._counts["letters"] += (
+                len(answer) == len(question.answer) == 1 and answer.isalpha() and question.answer.isdigit()
+            )
+        if self._settings.confidence_scale and (bare := bare_confidence(row)) is not None:
+            self._highest = max(self._highest, bare)
+        graded_twice = question.answer is not None and "correct" in record["response"]
+        if graded_twice or not self._statuses[OK]:
+            reading = Reading()
+            reading.add(record, reply_of(record))
+            self._counts["confident"] += reading.confidence is not None
+            self._statuses[reading.status(question.answer is not None, set(), question.is_open)] += 1
+            if graded_twice and reading.answer is not None:
+                self._counts["graded twice"] += 1
+                self._counts["differ"] += verdict_on(reading.answer, question).correct != reading.given_correct
+
+    def check(self, adds_to_a_run: bool) -> None:
+        name, replies = self._name, self._counts["replies"]
+        if not self._counts:
+            raise CaldriftError(f"{name} has a header but no rows")
+        if self._log and replies and not self._counts["confident"]:
+            raise CaldriftError(
+                f"{name} is {self._log}, but it states no confidence in any reply, so there is no "
+                "calibration to measure; ask for one in the prompt, or name its field as in columns=confidence=PATH"
+            )
+        if self._log and not self._columns & {"gold", "correct"}:
+            raise CaldriftError(
+                f"{name} is {self._log}, which has no keys; add questions=FILE, joined by id, or columns=gold=FIELD"
+            )
+        if "answer" in self._columns and not self._columns & {"gold", "correct", "response", "confidence"}:
+            raise CaldriftError(
+                f"{name} has no column gold or correct, and none for a reply or a confidence. If it holds questions, "
+                "ask them with `make run QUESTIONS=FILE`; otherwise name its columns, as in columns=gold=HEADER"
+            )
+        needs = [("gold", "correct"), ("response", "confidence"), ("response", "answer", "correct")]
+        if missing := next((names for names in needs if not self._columns & set(names)), None):
+            others = ", ".join(dict.fromkeys(header for headers in self._ignored for header in headers))
+            advice = f"name it, as in columns={missing[0]}=HEADER" + (f"; it also has {others:.300}" if others else "")
+            raise CaldriftError(f"{name} has no column {' or '.join(missing)}; {advice}")
+        if "gold" in self._columns and not self._columns & {"response", "answer"}:
+            raise CaldriftError(f"{name} has gold answers but no column answer or response to grade")
+        if self._counts["letters"] > self._counts["answers"] / 2:
+            raise CaldriftError(
+                f"{name} has letters as answers but numbers as keys; add a column options, or give letters as keys"
+            )
+        # Failures, refusals and abstentions are results, but only beside others.
+        if not self._statuses[OK] and (not adds_to_a_run or self._statuses.keys() - {FAILED, "refused", NOT_ATTEMPTED}):
+            counted = ", ".join(f"{count:,} {status}" for status, count in self._statuses.most_common())
+            advice = "check its columns" if replies else "import the file of replies first, and then this one"
+            raise CaldriftError(f"{name} has no usable response ({counted}), so nothing was saved; {advice}")
+
+    def notes(self) -> list[str]:
+        counts, scale = self._counts, self._settings.confidence_scale
+        notes = notes_on_ignored(header for headers in self._ignored for header in headers)
+        for name in sorted({"model", "condition"} & self._settings.model_fields_set & self._columns):
+            notes.append(f"{name.upper()}= had no effect, because the file has a column {name}.")
+        if counts["failed"]:
+            notes.append(f"{counts['failed']:,} calls had failed. They are left out, and are not counted as wrong.")
+        if counts["graded twice"]:
+            notes.append(
+                f"Our grader is used. It differs from the file's own grade on {counts['differ']:,} of "
+                f"{counts['graded twice']:,} answers."
+            )
+        notes += [f"{count:,} {note}" for note, count in self._notes.items()]
+        if scale and self._highest < 0:
+            notes.append("CONFIDENCE_SCALE had no effect: it applies to bare numbers in a column confidence.")
+        elif scale and scale > 1 >= self._highest:
+            notes.append(
+                f"Warning: every confidence lies within 0 to 1, but CONFIDENCE_SCALE divided it by {scale:g}. "
+                "If they were probabilities already, import the file under a new run name, without the scale."
+            )
+        return notes

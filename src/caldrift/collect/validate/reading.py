@@ -19,12 +19,12 @@ from caldrift.answers.parsing import (
 from caldrift.client.chat import Json, Reply
 from caldrift.collect.store import IMPORTED
 from caldrift.questions.question import Question
-from caldrift.readers.tables import is_missing
+from caldrift.readers.rows import NOT_ATTEMPTED as NOT_ATTEMPTED
+from caldrift.readers.rows import is_missing
 from caldrift.studies.protocols.checks import shows_thinking
 from caldrift.studies.protocols.judge import JUDGE_STEP
 
 OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
-NOT_ATTEMPTED = "not attempted"
 STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED, NOT_ATTEMPTED)
 # Probes get the same few short replies again and again.
 _answer_in, _confidence_in = lru_cache(1024)(parse_answer), lru_cache(1024)(parse_confidence)

@@ -169,6 +169,8 @@ def validate(run: str) -> Validated:
     for model, accuracy in trials.groupby("model", sort=False).correct.mean().dropna().items():
         if accuracy == 0:
             notes.append(f"no answer of {model} is graded right; check the answer keys against trials.csv")
+    if design.controls:
+        trials["is_control"] = trials.category.isin(design.controls).astype("int64")
     return Validated(trials.drop(columns=unused), notes)
 
 

@@ -7,14 +7,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
-from caldrift.answers.words import LETTERS
+from caldrift.answers.words import LETTERS, bare_letter
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import OPEN_ENDED, AnswerType, Question
+from caldrift.readers.questions.keys import OPTION_COLUMNS, Offered, are_integers, keys_of, notes_on_keys, read_options
 from caldrift.readers.questions.keys import answer_type_of as answer_type_of
-from caldrift.readers.questions.keys import are_integers, keys_of, notes_on_keys
-from caldrift.readers.questions.options import OPTION_COLUMNS, Offered, read_options
-from caldrift.readers.tables import Row, plain_name, read_rows
-from caldrift.readers.tables.row import notes_on_ignored
+from caldrift.readers.rows import IF_MERGED, Row, check_categories, is_missing, notes_on_ignored, plain_name
+from caldrift.readers.tables import read_rows
 
 MAX_QUESTIONS = 200_000
 MAX_BYTES = 200 * 2**20
@@ -25,9 +24,11 @@ _COLUMNS = {
         "answer_index", "solution",
     ),
     "category": ("category", "domain", "topic"),
-    **{name: (name,) for name in ("answer_type", "aliases", "choices", "tempting", "difficulty", "subject")},
+    **{name: (name,) for name in ("answer_type", "aliases", "choices", "tempting", "difficulty", "subject", "image")},
     **OPTION_COLUMNS,
 }  # fmt: skip
+# SimpleQA Verified and Humanity's Last Exam have a column answer_type of their own.
+_OTHERS_TYPES = {"person", "place", "date", "other", "exactmatch", "multiplechoice"}
 
 
 class QuestionFile(NamedTuple):
@@ -48,17 +49,21 @@ def category_of(cell: str) -> str:
 def _question(row: Row, keys: Sequence[str], offered: Offered | None) -> Question:
     text, category, answer = row.get("question"), category_of(row.get("category")), keys[0] if keys else ""
     if not text:
-        raise row.error("the question is empty")
+        raise row.error(f"the question is empty; {IF_MERGED}")
     choices = tuple(filter(None, row.listed("choices")))
     inferred = "open" if category == OPEN_ENDED and not answer else answer_type_of(answer)
     kind: Any = row.get("answer_type").lower() or ("choice" if answer in choices else inferred)
     if offered:
         text, category = offered.shown_after(text), category_of(row.get("category") or row.get("subject"))
         kind, answer, choices = "choice", offered.letter, tuple(LETTERS[: len(offered.options)])
+        keys = [key for key in keys if not bare_letter(key)] if len(answer) > 1 else keys
+        kind, choices = ("text", ()) if len(answer) > 1 else (kind, choices)
     if kind not in get_args(AnswerType):
         raise row.error(f"answer_type {kind!r} must be one of {', '.join(get_args(AnswerType))}")
     if not answer and kind != "open":
-        raise row.error("the answer is empty; if the question has none, give it the category open_ended")
+        raise row.error(
+            f"the answer is empty; if the question has none, give it the category open_ended, and {IF_MERGED}"
+        )
     if kind == "choice":
         choices = choices or ("yes", "no")
         if answer.casefold() not in map(str.casefold, choices):
@@ -90,6 +95,11 @@ def read_question_file(path: Path, id_headers: Sequence[str] = ("id",)) -> Quest
     if not rows:
         raise CaldriftError(f"{path.name} has a header but no questions")
     offered, notes = read_options(rows)
+    if any(row.get("answer_type").lower() in _OTHERS_TYPES for row in rows):
+        notes.append("The column answer_type is the benchmark's own, so each type follows from its answer.")
+        rows = [replace(row, cells=row.cells | {"answer_type": ""}) for row in rows]
+    if pictured := sum(not is_missing(row.get("image")) for row in rows):
+        notes.append(f"Warning: {pictured:,} questions have an image, which is not sent. Delete those rows.")
     keys = [keys_of(row, "answer") for row in rows]
     if worked := sum(
         len(k) == 1 and k[0] != r.decimal("answer") and "answer" not in r.lists for k, r in zip(keys, rows, strict=True)
@@ -97,9 +107,12 @@ def read_question_file(path: Path, id_headers: Sequence[str] = ("id",)) -> Quest
         notes.append(f"{worked:,} keys were taken from the end of a worked solution.")
     integers = are_integers(key for listed in keys for key in listed)
     questions: dict[str, Question] = {}
+    categories = set()
     for at, row in enumerate(rows):
         is_number = integers and row.get("answer_type").lower() != "text" and not row.get("choices")
         question = _question(row, [str(int(key)) if is_number else key for key in keys[at]], offered.get(at))
+        categories.add(question.category)
+        check_categories(len(categories), row)
         earlier = questions.setdefault(question.id, question)
         if replace(question, category=earlier.category) != earlier:
             raise row.error("an earlier row has this question or id, with other content")

@@ -1,0 +1,191 @@
+"""Which question a row answers. That is what pairs it with rows of other conditions and other files."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from caldrift.answers.text import regular
+from caldrift.answers.words import LETTERS, bare_letter
+from caldrift.collect.importing.settings import ImportSettings
+from caldrift.questions.question import Question
+from caldrift.readers.questions.files import category_of, id_of, read_question_file
+from caldrift.readers.questions.keys import (
+    BY_INDEX,
+    answer_type_of,
+    are_integers,
+    by_index,
+    keys_of,
+    notes_on_keys,
+    reading_of_keys,
+)
+from caldrift.readers.rows import IF_MERGED, Row, check_categories, is_missing
+from caldrift.readers.tables import locate
+
+_NO_CATEGORY = category_of("")
+
+
+def _spaced(text: str) -> str:
+    """With no-break spaces, line ends and the like as plain spaces."""
+    return " ".join(unicodedata.normalize("NFC", text).replace("\u200b", "").split())
+
+
+def _key(question: Question) -> str:
+    if is_missing(question.answer or ""):
+        return ""
+    return re.sub(r"^0+(?=\d+$)", "", regular(question.answer or "").casefold())
+
+
+def shown(question: Question) -> str:
+    """As the user's file has it, where an id that we made is not."""
+    is_ours = question.text and question.id.startswith(id_of(question.text))
+    return f"{question.text!r:.80}" if is_ours else repr(question.id)
+
+
+def _are_indexes(rows: Iterator[Row]) -> bool:
+    """Whether a file's keys are indexes of its options, while its answers are not."""
+    keys: dict[tuple[str, tuple[str, ...]], Row] = {}
+    answers_too = True
+    for row in rows:
+        if (options := row.listed("options")[: len(LETTERS)]) and not is_missing(row.get("gold")):
+            keys.setdefault((row.get("gold"), options), row)
+            answer = row.get("answer")
+            answers_too &= "answer" in row.cells and (is_missing(answer) or answer.isdigit())
+    if answers_too:
+        return False
+    best, fitting = reading_of_keys(list(keys), next(iter(keys.values())))
+    return best == BY_INDEX and fitting >= len(keys) / 2
+
+
+class Pairing:
+    def __init__(
+        self, stored: Sequence[Question], settings: ImportSettings, from_log: bool, reread: Callable[[], Iterator[Row]]
+    ) -> None:
+        """`reread` gives the file's rows again, since only the whole of it shows whether its keys are indexes."""
+        self._reread, self._run = reread, settings.run
+        self._indexed: bool | None = None
+        self._categories = {question.category for question in stored}
+        self._stated_as: dict[tuple[object, ...], Question] = {}
+        self._known = {question.id: question for question in stored}
+        self._by_text = {_spaced(question.text): question.id for question in reversed(stored)}
+        self._stored, self._file = set(self._known), settings.questions
+        self._compares_text = not from_log  # A log's prompt may differ between conditions.
+        self._positions = Counter[object]()
+        self._split: set[str] = set()
+        self._used: set[str] = set()
+        self._listed: dict[str, Question] = {}
+        if self._file:
+            listed = read_question_file(locate(self._file), ("custom_id", "id", "question_id", "unique_id"))
+            self._listed = {question.id: question for question in listed.questions}
+
+    def _stated(self, row: Row, name: str) -> Question:
+        """The question as this row gives it. Most rows repeat one that was seen."""
+        cells = (name, *map(row.cells.get, ("question", "category", "gold", "options")))
+        if question := self._stated_as.get(cells):
+            return question
+        keys = [key for key in keys_of(row, "gold") if not is_missing(key)]
+        options = row.listed("options")[: len(LETTERS)] if keys else ()
+        if options and keys[0].isdigit():
+            if self._indexed is None:
+                self._indexed = _are_indexes(self._reread())
+            if not self._indexed:
+                options = options if keys[0] in options else ()
+            elif letter := by_index(keys[0], options):
+                keys = [letter] if re.search(r"\d", "".join(options)) else [letter, keys[0]]  # A reply may give either.
+            else:
+                raise row.error(f"the gold answer {keys[0]} is none of {len(options)} options; expected {BY_INDEX}")
+        gold = keys[0] if keys else None
+        question = Question(
+            name, row.get("question"), category_of(row.get("category")), answer_type_of(gold or ""), gold, keys[1:],
+            choices=tuple(LETTERS[: len(options)]), options=options,
+        )  # fmt: skip
+        if options and gold and bare_letter(gold):
+            question = replace(question, answer_type="choice")
+        self._categories.add(question.category)
+        check_categories(len(self._categories), row)
+        return self._stated_as.setdefault(cells, question)
+
+    def _name(self, row: Row, is_taken: Callable[[str], bool]) -> str:
+        text = row.get("question")
+        if (exact := id_of(text)) in self._known:
+            return exact
+        alike = self._by_text.setdefault(_spaced(text), exact)
+        return exact if is_taken(alike) else alike
+
+    def question_of(self, row: Row, group: object, is_taken: Callable[[str], bool]) -> Question:
+        """`group` is the row's model, condition, seed and turn, and `is_taken` says if it has answered an id."""
+        if self._file:
+            if not (question := self._listed.get(row.get("question_id"))):
+                ids = f"its ids are like {next(iter(self._listed))!r}"
+                raise row.error(
+                    f"{locate(self._file).name} has no question with the id {row.get('question_id')!r}; {ids}"
+                )
+        elif row.get("question_id") or row.get("question"):
+            question = self._stated(row, row.get("question_id") or self._name(row, is_taken))
+            first = self._known.get(question.id, question)
+            if first.category != question.category and (
+                is_taken(first.id) or _NO_CATEGORY not in (first.category, question.category)
+            ):
+                self._split.add(first.id)
+                question = replace(question, id=f"{first.id} ({question.category})")
+        elif self._used and not self._positions:
+            raise row.error(f"it names no question; delete a row of totals, and {IF_MERGED}")
+        else:
+            self._positions[group] += 1
+            question = self._stated(row, f"row-{self._positions[group]}")
+        known = self._known.setdefault(question.id, question)
+        if known is not question and known != question:
+            self._refuse_a_difference(row, known, question)
+        self._used.add(known.id)
+        return known
+
+    def _refuse_a_difference(self, row: Row, known: Question, new: Question) -> None:
+        """A text or a category that one of them leaves out is no difference."""
+        if self._compares_text and len({_spaced(known.text), _spaced(new.text)} - {""}) > 1:
+            what, before, now = "text", known.text, new.text
+        elif len({known.category, new.category} - {_NO_CATEGORY}) > 1:
+            what, before, now = "category", known.category, new.category
+        elif _key(known) != _key(new):
+            what, before, now = "gold answer", known.answer or "", new.answer or ""
+        else:
+            return
+        if known.id in self._stored:
+            where = f"run {self._run!r}"
+            advice = "an import cannot change what a run holds, so import the corrected files under a new run name"
+        else:
+            where = "an earlier row"
+            advice = (
+                "if they are two questions, map a column that tells them apart to question_id" if now else IF_MERGED
+            )
+        raise row.error(f"question {shown(known)} has the {what} {now!r:.80}, but {before!r:.80} in {where}; {advice}")
+
+    def questions(self) -> list[Question]:
+        new = [question for question in self._known.values() if question.id not in self._stored]
+        if not self._file and are_integers(question.answer for question in new):
+            self._known |= {q.id: replace(q, answer=str(int(q.answer)), answer_type="integer") for q in new if q.answer}
+        return list(self._known.values())
+
+    def notes(self) -> list[str]:
+        notes = notes_on_keys(self._known[name].answer for name in self._known if name in self._used)
+        if self._indexed:
+            notes.append(f"Each gold answer was read as {BY_INDEX}, and stands for its option's letter.")
+        if self._positions:
+            notes.append("With no question or question_id column, rows are paired by position.")
+        if self._split:
+            notes.append(f"{len(self._split):,} questions or ids are in several categories, and count once in each.")
+        if unanswered := len(self._listed.keys() - self._used):
+            notes.append(f"{unanswered:,} questions of the question file have no response here.")
+        if self._stored and not self._stored & self._used:
+            notes.append(
+                "Warning: this file shares no question with the run, so nothing in it pairs with earlier rows."
+            )
+        elif self._stored - self._used and (new := [q for q in self._known.values() if q.id not in self._stored]):
+            notes.append(
+                f"{len(new):,} questions are new to the run, such as {shown(new[0])}, and "
+                f"{len(self._stored - self._used):,} of the run's are not in this file. Those stay in its results. "
+                "Without a question_id, a question whose text was edited counts as a new one."
+            )
+        elif absent := self._stored - self._used:
+            notes.append(f"{len(absent):,} of the run's questions are not in this file. They stay in its results.")
+        return notes

@@ -1,1 +1,0 @@
-"""Responses that other tools recorded, with a reader for each format."""
