@@ -47,7 +47,7 @@ def test_harm_rests_on_stated_confidence_and_names_what_is_undecided():
 
 
 def test_the_u_shape_and_its_bound():
-    curves = rows(["U-shaped", "falling"], levels=4, largest_rise=0.03, rise_if_lost=[0.13, np.nan])
+    curves = rows(["U-shaped", "falling"], levels=4, most_tokens=264.0, largest_rise=0.03, rise_if_lost=[0.13, np.nan])
     claim = report.u_shape(curves, rows(["falling"] * 5))
     assert look(claim) == ("Seen in 1 of 2 curves", PARTLY) and "two levels in 3 more models" in claim.limit
     assert [row[-1] for row in claim.table[1:]] == ["0.130", "0.030"]
@@ -74,7 +74,14 @@ def test_cabstop_by_what_the_full_chain_gains(accuracy, ece, expected):
     against = rows(
         ["", ""], model="m", policy="full chain", measure=["accuracy", "ece"], low=gain - 0.1, high=gain + 0.1
     )
-    assert look(report.cabstop(rows([""], policy="CABStop", n=84, accuracy=0.5, ece=0.2), against)) == expected
+    assert (
+        look(
+            report.cabstop(
+                rows(["", ""], model="m", policy=["full chain", "CABStop"], n=84, accuracy=0.5, ece=0.2), against
+            )
+        )
+        == expected
+    )
 
 
 @pytest.mark.parametrize(("early", "late", "standing"), [(0.6, 0.9, HOLDS), (0.1, 0.9, PARTLY), (0.1, 0.4, OPEN)])
@@ -147,13 +154,13 @@ def test_the_shipped_cards_claim_no_more_than_the_tables_show(home):
     claims.save(checked)
     assert claims.load() == checked
     harm, _, shape, over, stop, locks, *_ = checked["CDUR"]
-    assert harm.table[1] == ("stated confidence", "Public responses", "8", "2", "0")
+    assert harm.table[1] == ("stated confidence", "Public", "8", "2", "0")
     assert shape.table[1][0] == "GPT-4.1" and float(shape.table[1][-1]) == pytest.approx(0.13, abs=0.01)
     assert over.table[-1][:3] == ("SmolLM3-3B", "9", "2")
     assert {row[2] for row in stop.table[1:]} == {"84"} and "26 of its 29 early stops" in stop.limit
     assert "late" not in locks.verdict
     grows, claude, *_ = checked["SACD"]
-    assert "dropped the authors' 165" in grows.limit and "Public responses" in {row[0] for row in grows.table}
+    assert "dropped the authors' 165" in grows.limit and "Public" in {row[0] for row in grows.table}
     assert "p = 0.088" in claude.data_show and "6 of its 15" in claude.data_show
     assert [claim.topic for claim in checked["SACD"] if claim.standing == FAILS] == []
 

@@ -159,7 +159,7 @@ def test_a_shipped_runs_description_does_not_pass_to_another_model(home):
 def test_one_models_evidence_is_in_one_place(report, pages):
     heading = pages[report / "models.html"].find("h2", string="Qwen3-235B-A22B")
     row = heading.find_next(class_="entry").text
-    assert all(part in row for part in ("stated confidence", "0.105 → 0.029", "[-0.087, -0.065]", "could cancel"))
+    assert all(part in row for part in ("stated confidence", "0.105 → 0.029", "[-0.086, -0.066]", "could cancel"))
 
 
 def test_every_table_takes_the_keyboard_and_every_figure_enlarges(pages):

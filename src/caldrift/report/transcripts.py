@@ -1,7 +1,6 @@
 """The conversation behind each wrong-and-confident answer."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import pandas as pd
@@ -9,10 +8,9 @@ import pandas as pd
 from caldrift import outputs
 from caldrift.analysis.stopping import final_answers
 from caldrift.analysis.summary import wrong_and_confident
-from caldrift.client.chat import Json
+from caldrift.client.chat import Json, Reply
 from caldrift.collect.store import IMPORTED, call_files, read_calls
 from caldrift.collect.validate.trials import KEY, key_of
-from caldrift.readers.questions.sets import stored_questions
 from caldrift.run import Run
 
 Turns = list[tuple[str, str]]  # (who, text)
@@ -40,29 +38,38 @@ def confident_errors(run: Run) -> tuple[pd.DataFrame, str]:
     return wrong_and_confident(trials), scope
 
 
+def _replies(run: str, asked: Collection[tuple[str, str]]) -> Iterator[tuple[Json, Reply]]:
+    """The answered calls about these pairs of model and question."""
+    for path in sorted({path for model in {model for model, _ in asked} for path in call_files(run, model)}):
+        for _, record, reply in read_calls(path):
+            if reply and (record["model"], record["question_id"]) in asked:
+                yield record, reply
+
+
+def _turns(record: Json, reply: Reply) -> Turns:
+    if record["wire"] == IMPORTED:
+        return [("imported reply", reply.text or "The file held parsed values only.")]
+    return [*_sent(record["request"]), ("assistant", reply.text)]
+
+
 def transcripts(run: str, chosen: pd.DataFrame) -> Iterator[Json]:
     """Each chosen trial with its `question`, its `turns`, and in `cut` the places of the turns cut at a token cap."""
-    questions = {question.id: question for question in stored_questions(run)}
+    opened = Run(run)
     wanted = set(chosen[KEY].itertuples(index=False, name=None))
-    steps: dict[object, dict[str, Turns]] = defaultdict(dict)
     cut: dict[tuple[str, str], set[str]] = {(model, question): set() for model, question, *_ in wanted}
-    for path in call_files(run) if wanted else []:
-        for _, record, reply in read_calls(path):
-            if not reply or (asked := (record["model"], record["question_id"])) not in cut:
-                continue
-            if reply.truncated:
-                cut[asked].add(reply.text.strip())
-            if record["step"] not in ("reply", "confidence"):  # Their requests hold all that came before.
-                continue
+    found: dict[object, Turns] = {}
+    for record, reply in _replies(run, cut):
+        if reply.truncated:
+            cut[record["model"], record["question_id"]].add(reply.text.strip())
+        if record["step"] in ("reply", "confidence"):  # Their requests hold all that came before.
             own = key_of(record)
-            for key in wanted & {own, *(own._replace(condition=other) for other in record.get("shared_with", ()))}:
-                if record["wire"] == IMPORTED:
-                    turns = [("imported reply", reply.text or "The file held parsed values only.")]
-                else:
-                    turns = [*_sent(record["request"]), ("assistant", reply.text)]
-                steps[key].setdefault(record["step"], turns)
+            keys = wanted & {own, *(own._replace(condition=other) for other in record.get("shared_with", ()))}
+            found |= {key: _turns(record, reply) for key in keys}
+            wanted -= keys if record["step"] in opened.design.steps else set()
+        if not wanted:
+            break
+    questions = {question.id: question for question in opened.questions}
     for trial in chosen.to_dict("records"):
-        found = steps[tuple(trial[name] for name in KEY)]
-        turns, ends = found.get("confidence") or found.get("reply", []), cut[trial["model"], trial["question_id"]]
+        turns, ends = found.get(tuple(trial[name] for name in KEY), []), cut[trial["model"], trial["question_id"]]
         places = [place for place, (who, text) in enumerate(turns) if who != "user" and text.strip() in ends]
         yield trial | {"question": questions[trial["question_id"]], "turns": turns, "cut": places}
