@@ -14,7 +14,7 @@ from caldrift.analysis.order import natural_order
 from caldrift.analysis.summary import NOT_ATTEMPTED
 from caldrift.answers.parsing import probability
 from caldrift.errors import CaldriftError
-from caldrift.readers.tables import is_missing, plain_name
+from caldrift.readers.rows import TRUTH, is_missing, plain_name
 
 REQUIRED = ("question_id", "condition", "confidence", "correct")
 _DEFAULTS: dict[str, Any] = {
@@ -25,7 +25,6 @@ _DEFAULTS: dict[str, Any] = {
 # What `load` adds for the reader, so there is no need to say that it was not used.
 _OF_A_RUN = {"answer", "graded_by", "tempting", "restated", "capped", "thinking_tokens", "duplicates"}
 _OF_A_RUN |= {"probe_tokens", "sample_tokens", "correct_published", "confidence_published"}
-TRUTH = dict.fromkeys(("true", "yes", "correct", "c"), True) | dict.fromkeys(("false", "no", "incorrect", "i"), False)
 _GRADE_STANDS = ("ok", "no confidence", "truncated")  # Under any other status, such as an error, a 0 is no grade.
 _WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
 _UNTIDY = r"^$|^[\s\xa0]|[\s\xa0]$|\.0$"  # Text that `key_of` would change, or that is blank.

@@ -29,12 +29,12 @@ from caldrift.analysis.text import latex
 from caldrift.analysis.text.labels import model_names
 from caldrift.analysis.text.shown import Shown
 from caldrift.errors import CaldriftError
+from caldrift.readers.rows import MAX_CATEGORIES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 STATED, PROBABILITY, AGREEMENT = "stated", "probability", "agreement"
-MAX_CATEGORIES = 500
 _TESTED = ["questions", *ESTIMATE, "se", "p", "p_holm", "detected"]
 _COMPARISONS = ["measure", "first", "second", *_TESTED]
 VERDICTS = ["verdict", "reason", "observed", "best", "best_share", "best_set", "gap_warning"]
