@@ -1,7 +1,6 @@
 """Grades a trial: by the rules, unless a judge model or an imported file has the say."""
 
 from collections import defaultdict
-from functools import cache
 from typing import NamedTuple
 
 from caldrift.answers import WRONG, Verdict
@@ -32,7 +31,7 @@ class Grader:
     def __init__(self, trusts_flags: bool) -> None:
         self._trusts_flags = trusts_flags
         self._wrong: dict[str, list[str]] = defaultdict(list)
-        self._by_rules = cache(self._apply_rules)
+        self._by_rules: dict[tuple[str, str, bool], Grade] = {}
 
     def _apply_rules(self, question: Question, answer: str, restated: bool) -> Grade:
         tempted = None if question.tempting is None else grade(answer, question.tempting, question.options)
@@ -67,7 +66,9 @@ class Grader:
         if question.answer is not None:
             if reading.answer is None:
                 return found
-            found = self._by_rules(question, reading.answer, reading.restated)
+            if (case := (question.id, reading.answer, reading.restated)) not in self._by_rules:
+                self._by_rules[case] = self._apply_rules(question, reading.answer, reading.restated)
+            found = self._by_rules[case]
         elif reading.given_correct is not None and self._trusts_flags:
             found = Grade(reading.given_correct, "the imported file")
         if reading.judged is None:

@@ -27,7 +27,7 @@ from caldrift.studies.protocols.judge import JUDGE_STEP
 OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
 STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED, NOT_ATTEMPTED)
 # Probes get the same few short replies again and again.
-_answer_in, _confidence_in = lru_cache(1024)(parse_answer), lru_cache(1024)(parse_confidence)
+_answer_in, _confidence_in = lru_cache(2**14)(parse_answer), lru_cache(2**10)(parse_confidence)
 
 
 def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
@@ -109,12 +109,13 @@ class Reading:
             self.confidence, self.confidence_cut = _confidence_in(reply.text, reply.truncated), reply.truncated
             self.probe_tokens += reply.output_tokens or 0
             return
-        self.empty = not reply.as_message().text.strip()
+        self.empty = not (reply.text.strip() or reply.thinking.strip())
         self.answer_cut = self.confidence_cut = reply.truncated
         if reply.thinking_tokens is not None:
             self.thinking_tokens = (self.thinking_tokens or 0) + reply.thinking_tokens
         if step == "answer":
-            self.answer, self.logprob = _answer_in(reply.text, reply.truncated), answer_logprob(reply.logprobs)
+            self.answer = _answer_in(reply.text, reply.truncated)
+            self.logprob = answer_logprob(reply.logprobs) if reply.logprobs else None
             self.probe_tokens += reply.output_tokens or 0
             if self.tokens is not None or "reason" not in self.steps:
                 thought = reply.thinking_tokens or (reply.output_tokens if shows_thinking(reply) else 0)
@@ -149,14 +150,14 @@ class Reading:
 
     def status(self, needs_answer: bool, awaited: Set[str], is_open: bool = True) -> str:
         """`awaited` are the steps that a complete trial has. Only an open question is complete without a grade."""
-        unanswered = needs_answer and self.answer is None
+        unanswered, is_complete = needs_answer and self.answer is None, awaited <= set(self.steps)
         if self.refused:
             return "refused"
-        if self.abstained and (needs_answer or not is_open) and awaited <= set(self.steps):
+        if self.abstained and (needs_answer or not is_open) and is_complete:
             return NOT_ATTEMPTED
         if self.empty or (unanswered and {"reply", "answer"} & set(self.steps)):
             return "truncated" if self.answer_cut else "no answer"
-        if not awaited <= set(self.steps):
+        if not is_complete:
             return FAILED if self.failed else MISSING
         if self.confidence is None:
             return "truncated" if self.confidence_cut else "no confidence"

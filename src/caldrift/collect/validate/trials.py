@@ -1,10 +1,10 @@
 """One graded row per planned answer."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice, product
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from caldrift import paths
 from caldrift.client.chat import Json
 from caldrift.collect import manifest
 from caldrift.collect.store import CHECK, call_files, read_calls
-from caldrift.collect.validate.grades import Grader
+from caldrift.collect.validate.grades import Grade, Grader
 from caldrift.collect.validate.reading import FAILED, MISSING, OK, STATUSES, Reading
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
@@ -39,6 +39,9 @@ _AS_READ = (
     "confidence", "tokens", "thinking_tokens", "logprob", "duplicates", "probe_tokens", "sample_tokens",
     "follow_up",
 )  # fmt: skip
+_FIELDS = (*KEY, *Grade._fields, *_AS_READ, "category", "status", "capped", "answer", "agreement", "correct_published",
+           "confidence_published")  # fmt: skip
+_place_of, _as_read = itemgetter(*KEY), attrgetter(*_AS_READ)
 _COLUMNS = {
     "model": "str", "question_id": "str", "category": "str", "condition": "str", "seed": "int64", "turn": "int64",
     "status": "str", "answer": "str", "confidence": "float", "correct": "Int8", "graded_by": "str",
@@ -56,8 +59,8 @@ class Validated:
 
 
 def key_of(record: Json) -> Key:
-    model, question_id, condition = (sys.intern(record[name]) for name in ("model", "question_id", "condition"))
-    return Key(model, question_id, condition, record["seed"], record["turn"])
+    model, question_id, condition, seed, turn = _place_of(record)
+    return Key(sys.intern(model), sys.intern(question_id), sys.intern(condition), seed, turn)
 
 
 def conditions_of(run_manifest: Json) -> list[str]:
@@ -71,17 +74,18 @@ def _refuse_unlisted(path: Path, key: Key, listed: Mapping[str, Container[str]])
 
 
 def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> dict[Key, Reading]:
-    readings: dict[Key, Reading] = defaultdict(Reading)
+    readings: dict[Key, Reading] = {}
     for path in call_files(run):
         for _, record, reply in read_calls(path, notes.append):
             if record["condition"] == CHECK and not record["question_id"]:
                 continue
             record["step"] = sys.intern(record["step"])
-            own = key_of(record)
-            for key in (own, *(own._replace(condition=other) for other in record.get("shared_with", ()))):
-                if key not in readings:
-                    _refuse_unlisted(path, key, listed)
-                readings[key].add(record, reply)
+            for condition in (record["condition"], *record.get("shared_with", ())):
+                record["condition"] = condition
+                if (reading := readings.get(_place_of(record))) is None:
+                    _refuse_unlisted(path, key := key_of(record), listed)
+                    reading = readings[key] = Reading()
+                reading.add(record, reply)
     return readings
 
 
@@ -110,8 +114,8 @@ def _close_chains(readings: dict[Key, Reading], checkpoints: Checkpoints) -> Non
 
 def _rows(
     readings: dict[Key, Reading], run_manifest: Json, design: Design, questions: dict[str, Question]
-) -> Iterator[Json]:
-    """In the run's own order, whatever the order in which the replies arrived. Empties `readings` as it goes."""
+) -> Iterator[tuple[object, ...]]:
+    """_FIELDS in the run's own order, whatever the order of arrival. Empties `readings` as it goes."""
     models, conditions, asked = (
         {name: rank for rank, name in enumerate(names)} for names in (run_manifest["models"], design.names, questions)
     )
@@ -132,24 +136,25 @@ def _rows(
         status = reading.status(question.answer is not None, awaited, question.is_open)
         if status in ("refused", FAILED, MISSING):
             reading.answer = reading.confidence = reading.judged = reading.attempted = None
-        yield {
-            **key._asdict(),
-            **grader.grade(question, reading)._asdict(),
-            **{name: getattr(reading, name) for name in _AS_READ},
-            "category": question.category,
-            "status": status,
-            "capped": reading.capped or (reading.answer_cut and "answer" in reading.steps),
-            "answer": None if question.answer_type == "open" else reading.answer,
-            "agreement": agreement(reading.answer, reading.samples),
-            "correct_published": reading.given_correct,
-            "confidence_published": reading.given_confidence,
-        }
+        yield (
+            *key,
+            *grader.grade(question, reading),
+            *_as_read(reading),
+            question.category,
+            status,
+            reading.capped or (reading.answer_cut and "answer" in reading.steps),
+            None if question.answer_type == "open" else reading.answer,
+            agreement(reading.answer, reading.samples),
+            reading.given_correct,
+            reading.given_confidence,
+        )
 
 
-def _table(rows: Iterator[Json]) -> pd.DataFrame:
-    """In pieces, because a million rows with named fields would take gigabytes at once."""
+def _table(rows: Iterator[tuple[object, ...]]) -> pd.DataFrame:
+    """In pieces, because a million rows of Python objects would take gigabytes at once."""
     pieces = chain([[]], iter(lambda: list(islice(rows, 50_000)), []))
-    return pd.concat([pd.DataFrame(p, columns=list(_COLUMNS)).astype(_COLUMNS) for p in pieces], ignore_index=True)
+    tables = [pd.DataFrame(piece, columns=list(_FIELDS)).astype(_COLUMNS) for piece in pieces]
+    return pd.concat(tables, ignore_index=True)[list(_COLUMNS)]
 
 
 def validate(run: str) -> Validated:
