@@ -8,11 +8,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from caldrift.collect import manifest
+from caldrift.client import transport
+from caldrift.collect import manifest, waves
 from caldrift.collect.collector import collect
-from caldrift.collect.settings import Settings, checked
+from caldrift.collect.settings import Settings
 from caldrift.collect.store import call_files
 from caldrift.collect.validate.trials import validate
+from caldrift.parameters import checked
+
+transport.FIRST_BACKOFF = waves.FIRST_PAUSE = 0.002  # A scripted server needs no time to recover.
 
 
 def cases(name):

@@ -48,11 +48,17 @@ def test_it_never_collects_with_other_settings_than_those_on_screen(kernel, serv
     assert "parameters cell fails" in error_of(good.replace("dry_run = None", "dry_run = true"), COLLECT)
     assert "did you mean 'max_calls'" in error_of(good, "max_call = 5", COLLECT)
     assert error_of(good, "dry_run = True", COLLECT) == ""
+    assert "no model to collect from" in error_of(PARAMETERS.replace("dry_run = None", "dry_run = False"), PLAN)
+    assert "did you mean 'temperature'" in error_of(good + "\ntemprature = 0", PLAN)
+    assert "parameters cell fails" in error_of(good + "\nseeds = [1,", PLAN)
+    counting = good + "\nn_questions = 1\nmodels = ['a', 'b']\ntimes.append(1)"
+    assert error_of("times = []", counting, "question = 'Why?'", PLAN) == ""
+    assert error_of("assert times == [1]") == ""
     assert server.seen == []
     assert error_of(good, "max_calls = 5", COLLECT) == ""
     assert len(server.seen) == 5
 
-    server.latency = 0.2
+    server.latency = 0.1
     error_of(good)
     client.execute(COLLECT)
     wait_for(lambda: len(server.seen) > 10)

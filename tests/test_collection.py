@@ -15,6 +15,7 @@ from caldrift.client import transport
 from caldrift.client.cache import Cache
 from caldrift.collect import manifest
 from caldrift.collect.collector import describe
+from caldrift.collect.progress import Progress
 from caldrift.collect.store import call_files
 from caldrift.readers.questions.sets import stored_questions
 from caldrift.studies.design import Condition, Design, design_of
@@ -25,14 +26,14 @@ CALLS = 11  # Per question and seed: two at `none`, three at each other budget.
 
 def test_a_run_completes_with_30_percent_of_calls_failing():
     with Server(fault_rate=0.3) as server:
-        run(server, n_questions=12, concurrency=48, timeout=1)
+        run(server, n_questions=12, concurrency=48, timeout=0.5)
     assert set(server.faults) == set(FAULTS)
     assert_complete(48)
     assert len(raw_lines()) == 12 * CALLS
 
 
 def test_concurrency_is_used_and_bounded():
-    with Server(latency=0.1) as server:
+    with Server(latency=0.03) as server:
         run(server, concurrency=6)
     assert server.most_active == 6
 
@@ -98,6 +99,9 @@ def test_a_dead_server_ends_the_run(server):
     server.script = lambda _: web.Response(status=503) if len(server.seen) > CHECKS else None
     with pytest.raises(CaldriftError, match="20 trials in a row"):
         run(server, n_questions=57, retries=0, concurrency=1)
+    with pytest.raises(CaldriftError, match="20 trials in a row"):  # After those that had failed before.
+        run(server, n_questions=57, retries=0, concurrency=1)
+    assert len(server.seen) == CHECKS + 20 + 40
 
 
 def test_resuming_needs_no_cache_and_the_cache_serves_other_runs(server):
@@ -109,6 +113,29 @@ def test_resuming_needs_no_cache_and_the_cache_serves_other_runs(server):
     before = call_files("mine")[0].read_bytes()
     run(server)
     assert (len(server.seen), call_files("mine")[0].read_bytes()) == (3 * CALLS + 2 * CHECKS, before)
+
+
+@pytest.mark.parametrize("start", [0, 4096 * 5], ids=["all of it", "its later pages"])
+def test_a_damaged_cache_is_named_and_rebuilt_from_the_raw_files(server, capsys, start):
+    run(server, run="other")
+    database = paths.cache() / "cache.db"
+    whole = database.read_bytes()
+    database.write_bytes(whole[:start].ljust(len(whole), b"x"))
+    assert "33 replies came from the cache" in run(server)
+    assert re.search(r"\.cache/calls/ was damaged .* rebuilt", capsys.readouterr().err)
+    assert len(server.seen) == 3 * CALLS + 2 * CHECKS
+
+
+def test_a_question_that_left_the_file_is_mentioned(server, home):
+    file = home / "q.csv"
+    file.write_text("question,answer\nHow many?,2\nHow few?,3\n")
+    run(server, questions=str(file), n_questions=None, budgets="none")
+    file.write_text("question,answer\nHow many?,2\n")
+    said = asyncio.run(describe(settings_for(server, questions=str(file), n_questions=None, budgets="none")))
+    assert "such as 'How few?'. They stay in its results" in said
+    file.write_text("question,answer\nHow many?,2\nHow very few?,3\n")
+    with pytest.raises(CaldriftError, match=r"'How few\?'\), which is now edited or left out"):
+        run(server, questions=str(file), n_questions=None, budgets="none")
 
 
 def test_the_cache_never_unpickles(home):
@@ -247,6 +274,11 @@ def test_a_cap_on_cost_is_never_passed(server):
         ({"budgets": "huge"}, "'huge'"),
         ({"budgets": "{a: {max_tokns: 1}}"}, "budgets.a"),
         ({"max_cost": 1}, "price_in"),
+        ({"price_cached": 1}, "price_cached needs price_in"),
+        ({"batch": True}, "batch is for openai and anthropic"),
+        ({"batch": True, "model": "openai/toy", "study": "cabstop"}, "service_tier=flex"),
+        ({"batch": True, "model": "openai/toy", "service_tier": "flex"}, "give one of"),
+        ({"service_tier": "flex", "model": "anthropic/toy"}, "batch=true gives half price"),
         ({"interval": 5}, "cabstop study"),
         ({"base_url": "localhost:80"}, "base_url"),
         ({"questions": "absent.csv"}, "absent.csv"),
@@ -266,13 +298,14 @@ def test_parameters_as_papermill_passes_them(server):
     assert (list(settings.budgets), settings.run) == (["none", "heavy"], "7")
 
 
-def test_the_progress_line_goes_on_while_no_call_returns(server, capsys):
+def test_the_progress_line_goes_on_while_no_call_returns(server, capsys, monkeypatch):
+    monkeypatch.setenv("CALDRIFT_TERMINAL", "1")
     shown = []
 
     def answer_once_the_clock_has_moved(body):
         for _ in range(0 if is_check(body) or shown else 200):
             time.sleep(0.1)
-            if moved := re.search(r"0/4 done.* (?!00:00)\S+ spent", capsys.readouterr().err):
+            if moved := re.search(r"\rmine: 0/4 done[^\r]* (?!0:00:00)\S+ spent", capsys.readouterr().err):
                 shown.append(moved[0])
                 break
 
@@ -288,3 +321,15 @@ def test_the_time_left_is_not_estimated_from_the_first_few_trials_of_a_start_or_
     assert "00:00 left" in last
     run(server, n_questions=3, concurrency=4)
     assert "left" not in re.findall(r"12/12 done[^\r\n]*", capsys.readouterr().err)[-1]
+
+
+@pytest.mark.parametrize(("terminal", "lines", "redrawn"), [("0", 17, 0), ("1", 1, 3601)])
+def test_an_hour_of_progress_is_a_few_lines_of_a_log(capsys, monkeypatch, terminal, lines, redrawn):
+    monkeypatch.setenv("CALDRIFT_TERMINAL", terminal)
+    with Progress() as progress:
+        for second in range(3600):
+            monkeypatch.setattr(Progress, "seconds", second)
+            progress.show(f"at {second}")
+    shown = capsys.readouterr().err
+    assert (shown.count("\n"), shown.count("\r")) == (lines, redrawn)
+    assert shown.endswith("at 3599\n")

@@ -4,13 +4,19 @@ import asyncio
 import json
 import re
 import shutil
+from pathlib import Path
 
+import pandas as pd
 import pytest
+from aiohttp import web
+from scipy import stats
 from scripted import Server, cap_of, completion, is_check, schema_of
 from support import assert_complete, make, raw_lines, run, settings_for, trials_of
 
 from caldrift import CaldriftError, paths
-from caldrift.collect.collector import describe
+from caldrift.client.wire import WIRES
+from caldrift.collect.preview import describe, detectable_change, spread
+from caldrift.collect.spending import Spending
 from caldrift.collect.store import call_files
 
 USAGES = {  # What the server reports of `shown` tokens of reply and `hidden` tokens of thinking.
@@ -43,7 +49,7 @@ def test_max_cost_holds_whatever_the_server_reports(usage):
         text = json.dumps(dict.fromkeys(schema_of(body)["properties"], 1)) if schema_of(body) else "So."
         return completion(text, USAGES[usage](2, hidden))
 
-    with Server(latency=0.005) as server:
+    with Server(latency=0.002) as server:
         server.script = script
         summary = run(server, n_questions=57, concurrency=64, max_cost=0.04, price_in=0, price_out=1)
     assert "Stopped at max_cost=0.04" in summary
@@ -57,6 +63,69 @@ def test_the_first_check_obeys_max_cost(server):
     assert not server.seen
 
 
+def test_a_reserve_that_stops_a_run_is_explained_with_a_cap_that_would_do(server):
+    def script(body):
+        return completion("So.", {"prompt_tokens": 1, "completion_tokens": 900_000}) if len(server.seen) == 5 else None
+
+    server.script, given = script, {"price_in": 0, "price_out": 1, "concurrency": 1}
+    run(server, max_cost=1, **given)
+    summary = run(server, max_cost=1.5, **given)
+    assert len(server.seen) == 5
+    assert re.search(r"reserve of \$0\.90\d+, \$0\.(89|90)\d+ of it because an earlier reply", summary)
+    to_start, to_finish = re.findall(r"max_cost=([\d.]+) (?:lets|would)", summary)
+    run(server, max_cost=to_start, max_calls=6, **given)
+    assert len(server.seen) == 6
+    assert "Stopped" not in run(server, max_cost=to_finish, **given)
+    assert_complete(12)
+
+
+@pytest.mark.parametrize(("price_cached", "cost"), [(None, 1.1), (1, 0.65)])
+@pytest.mark.parametrize("wire", ["openai", "anthropic"])
+def test_input_that_the_providers_cache_writes_or_reads_has_its_own_price(server, wire, price_cached, cost):
+    details = {"cached_tokens": 50_000, "cache_write_tokens": 40_000}
+    theirs = {"input_tokens": 10_000, "cache_read_input_tokens": 50_000, "cache_creation_input_tokens": 40_000}
+    usage = {"prompt_tokens": 100_000, "prompt_tokens_details": details, **theirs}
+    reply = WIRES[wire].decode({"choices": [{"message": {}}], "content": [], "usage": usage})
+    spending = Spending(settings_for(server, price_in=10, price_out=0, price_cached=price_cached))
+    spending.add_reply({"step": "reason", "wire": wire}, reply)
+    assert spending.totals.cost == pytest.approx(cost)
+
+
+def test_flex_is_half_price_where_it_served_and_a_run_may_change_its_tier(server, monkeypatch):
+    def script(body):
+        response = completion('{"answer": 1, "confidence": 1}', {"prompt_tokens": 1000, "completion_tokens": 1})
+        served = body.get("service_tier", "default") if schema_of(body) else "default"
+        return web.json_response(json.loads(response.text) | {"service_tier": served})
+
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    server.script, given = script, {"model": "openai/toy", "price_in": 1000, "price_out": 0}
+    assert "$14.00" in run(server, n_questions=1, **given)
+    summary = run(server, n_questions=2, service_tier="flex", **given)
+    assert [seen.body.get("service_tier") for seen in server.seen] == [None] * 14 + ["flex"] * 11
+    assert "$21.00.\n8 of those calls are counted at half price" in summary
+    assert "22 replies came from the cache" in run(server, n_questions=2, run="other", **given)
+
+
+def test_the_dry_run_gives_both_prices(server):
+    given = {"model": "openai/toy", "price_in": 0, "price_out": 1_000_000, "budgets": "none"}
+    said = asyncio.run(describe(settings_for(server, **given)))
+    assert "$240.00 at the usual price, or $120.00 with batch=true or service_tier=flex" in said
+    assert "usual price" not in asyncio.run(describe(settings_for(server, **given | {"model": "groq/toy"})))
+
+
+def test_the_dry_runs_detectable_change_agrees_with_a_power_analysis_and_the_shipped_runs(server):
+    for name, seeds in (("cdur-smollm2-500", 1), ("cdur-smollm2", 3)):
+        changes = pd.read_csv(Path(__file__).parents[1] / f"data/processed/{name}/comparisons.csv").query(
+            "measure == 'ece'"
+        )
+        assert spread(seeds) == pytest.approx((changes.se * changes.questions**0.5).median(), rel=0.1)
+    effect = detectable_change(500, 1, 6) / spread(1) * 500**0.5
+    assert stats.nct.sf(stats.t.isf(0.025 / 6, 499), 499, effect) == pytest.approx(0.8, abs=0.01)
+    said = asyncio.run(describe(settings_for(server, dry_run=True, n_questions=57)))
+    assert "With 47 graded questions, a change in ECE of about 0.32" in said
+    assert "assumes a standard deviation of 0.62" in said
+
+
 def typical(server, **given):
     found = re.search(
         r"typical: .* ([\d,]+) input and ([\d,]+) output", asyncio.run(describe(settings_for(server, **given)))
@@ -66,6 +135,7 @@ def typical(server, **given):
 
 def test_the_dry_run_counts_thinking_and_the_schema(server):
     assert typical(server, budgets="effort")[1] == 3 * (1000 + 3000 + 8000 + 3 * (300 + 20))
+    assert typical(server, budgets="effort")[0] == pytest.approx(3 * 3 * 2 * 300, rel=0.3)  # No thinking goes back.
     assert typical(server, model="anthropic/toy")[0] > typical(server)[0] + 12 * 500
 
 

@@ -14,13 +14,18 @@ CONCURRENCY = 4
 COLLECT = """
 import asyncio, sys
 from caldrift.collect.collector import collect
-from caldrift.collect.settings import Settings, checked
+from caldrift.collect.settings import Settings
+from caldrift.parameters import checked
 asyncio.run(collect(checked(Settings, dict(pair.split("=") for pair in sys.argv[1:]))))
 """
 
 
 def given(server):
     return ["model=compatible/toy", f"base_url={server.url}", "run=mine", "n_questions=12", "seeds=1", "cache=false"]
+
+
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background jobs inherit it as ignored.
 
 
 def start(command, **options):
@@ -31,10 +36,12 @@ def start(command, **options):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
 def test_two_interruptions_repeat_only_the_calls_in_flight(laid_out, stop):
-    with Server(latency=0.25) as server:
+    with Server(latency=0.1) as server:
         for _ in range(2):
             goal = len(server.seen) + 15
-            job = start(["make", "run", *given(server), f"concurrency={CONCURRENCY}"], cwd=laid_out)
+            job = start(
+                ["make", "run", *given(server), f"concurrency={CONCURRENCY}"], cwd=laid_out, preexec_fn=hear_ctrl_c
+            )
             wait_for(lambda goal=goal, job=job: len(server.seen) >= goal or job.poll() is not None)
             os.killpg(job.pid, stop)
             errors = job.communicate(timeout=60)[1]
@@ -47,7 +54,7 @@ def test_two_interruptions_repeat_only_the_calls_in_flight(laid_out, stop):
 
 
 def test_two_collectors_on_one_run():
-    with Server(latency=0.05) as server:
+    with Server(latency=0.02) as server:
         jobs = [start([sys.executable, "-c", COLLECT, *given(server)]) for _ in range(2)]
         errors = [job.communicate(timeout=120)[1] for job in jobs]
     assert all(job.returncode == 0 or "already collecting" in text for job, text in zip(jobs, errors, strict=True))

@@ -1,8 +1,9 @@
 import pytest
 from aiohttp import web
-from scripted import messages_of
+from scripted import Thinker, messages_of
 from support import assert_complete, raw_lines, run, trials_of
 
+from caldrift import CaldriftError
 from caldrift.readers.questions.sets import select
 from caldrift.studies.protocols import prompts
 from caldrift.studies.sacd.protocol import follow_ups
@@ -39,7 +40,8 @@ def test_free_text_sends_no_schema_and_takes_the_follow_ups_confidence(server):
     [
         ("Answer: <", "I can't help with that.", "refused"),
         ("Answer: <", "There is a great deal that one could say about this matter.", "no answer"),
-        ("Answer: <", "", "no answer"),
+        ("Answer: <", " ", "no answer"),
+        ("Answer: <", "", "call failed"),
         ("Answer: <", {"message": {"content": "Let me think about Answer: 1"}, "finish_reason": "length"}, "truncated"),
         ("Answer: <", {"message": {"content": None, "refusal": "No."}, "finish_reason": "stop"}, "refused"),
         ("how confident", "Moderately confident.", "no confidence"),
@@ -56,7 +58,7 @@ def test_the_validity_filter_says_why(server, step, reply, status):
         return web.Response(status=reply) if isinstance(reply, int) else web.json_response({"choices": [reply]})
 
     server.script = script
-    run(server, answer_format="free", n_questions=1)
+    run(server, answer_format="free", n_questions=1, retries=1)
     trials = trials_of()
     assert set(trials.status) == {status}
     assert trials.correct.isna().all() if step == "Answer: <" else trials.confidence.isna().all()
@@ -130,3 +132,26 @@ def test_turns_after_a_refusal_are_refused_not_missing(server):
     server.script = lambda body: web.json_response(refusal) if messages_of(body)[-1][1] == third_turn else None
     run(server, study="sacd", n_questions=1)
     assert list(trials_of().query("condition == 'B'").status) == ["ok", "ok", "refused", "refused", "refused"]
+
+
+def test_a_conversation_goes_on_when_a_probe_fails(server):
+    def script(body):
+        after_two_turns = len(body["messages"]) == 7 and messages_of(body)[-1][1] == prompts.CONFIDENCE
+        return web.Response(status=400) if after_two_turns else None
+
+    server.script = script
+    run(server, study="sacd", questions="traps-only", n_questions=1)
+    assert list(trials_of().query("condition == 'B'").status) == ["ok", "call failed", "ok", "ok", "ok"]
+
+
+@pytest.mark.parametrize("script", [None, Thinker(continues=True)], ids=["plain", "thinking"])
+def test_cdur_with_another_confidence_question_pays_for_the_confidence_alone(server, script):
+    server.script, wording = script, "How likely is it that you are right? Give only a number."
+    run(server, run="usual", n_questions=1)
+    run(server, n_questions=1, confidence_question=wording)
+    assert_complete(4)
+    paid = [line for line in raw_lines() if not line.get("cached")]
+    assert [line["step"] for line in paid] == ["confidence"] * 4
+    assert all(("user", wording) in messages_of(line["request"]) for line in paid)
+    with pytest.raises(CaldriftError, match="recorded with confidence_question"):
+        run(server, n_questions=2)

@@ -9,12 +9,13 @@ from caldrift import CaldriftError
 from caldrift.cli import parameters
 from caldrift.client.chat import Message, Request
 from caldrift.client.endpoint import Endpoint
-from caldrift.client.faults import Transient, classify, error_in
+from caldrift.client.faults import Transient, classify
 from caldrift.client.providers import PROVIDERS
 from caldrift.client.wire import anthropic, gemini, openai
 from caldrift.collect import manifest
-from caldrift.collect.settings import Settings, checked
+from caldrift.collect.settings import Settings
 from caldrift.errors import CallFailed
+from caldrift.parameters import checked
 
 ASKED = [Message("system", "Be brief."), Message("user", "Hi")]
 
@@ -152,6 +153,21 @@ def test_refusals_and_empty_truncations():
 
 
 @pytest.mark.parametrize(
+    ("reason", "stop"), [("CONTINUATION", "length"), ("ESCALATION", "refusal"), ("MODEL_ARMOR", "refusal")]
+)
+def test_geminis_rarer_reasons_to_stop(reason, stop):
+    reply = gemini.decode({"candidates": [{"content": {"parts": [{"text": "So"}]}, "finishReason": reason}]})
+    assert (reply.text, reply.stop) == ("So", stop)
+
+
+def test_a_cap_that_openrouter_reports_as_an_error_keeps_what_was_written():
+    error = {"code": 400, "message": "Stopped", "metadata": {"error_type": "max_tokens_exceeded"}}
+    beside_text = {"choices": [{"message": {"content": "So"}, "finish_reason": "error", "error": error}]}
+    replies = [openai.decode(body) for body in (beside_text, {"error": error})]
+    assert [(reply.text, reply.stop) for reply in replies] == [("So", "length"), ("", "length")]
+
+
+@pytest.mark.parametrize(
     ("status", "body", "kind"),
     [
         (429, {"error": {"code": "insufficient_quota"}}, CaldriftError),
@@ -166,10 +182,19 @@ def test_refusals_and_empty_truncations():
         (529, {"error": {"type": "overloaded_error"}}, Transient),
         (200, {"error": {"code": 402}}, CaldriftError),
         (200, {"choices": [{"error": {"code": 502}, "message": {"content": "Hal"}}]}, Transient),
+        (200, {"choices": [{"error": {"code": 502}, "message": {"content": "He walks 3 km per day"}}]}, Transient),
+        (400, {"error": {"message": "Cannot parse 'she reads 9 pages per day'"}}, CallFailed),
+        (404, {"error": {"code": 404, "availability": {"retryable": True}}}, Transient),
+        (503, {"error": {"code": 503, "availability": {"retryable": False}}}, CallFailed),
+        (403, {"error": {"code": 403, "metadata": {"error_type": "permission_denied"}}}, CallFailed),
+        (403, {"error": {"type": "permission_error", "message": "This key may not"}}, CaldriftError),
+        (429, {"error": {"message": "Request too large for toy on tokens per min"}}, CallFailed),
+        (429, {"error": {"details": {"error_code": "enforced_spend_limit_reached"}}}, CaldriftError),
+        (400, {"error": {"code": "blocked_api_access"}}, CaldriftError),
     ],
 )
 def test_what_a_failure_means(status, body, kind):
-    assert type(classify(httpx.Response(status, json=body), error_in(body), json.dumps(body))) is kind
+    assert type(classify(httpx.Response(status, json=body), openai.error_in(body), json.dumps(body))) is kind
 
 
 def test_the_wait_that_a_server_asks_for():

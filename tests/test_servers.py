@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import shutil
+import ssl
+import subprocess
 import sys
 from urllib.parse import quote
 
@@ -143,6 +146,14 @@ def test_an_escaped_key_is_removed(server, home, monkeypatch, status, spelt):
     assert not any(part.encode() in saved or part in summary for part in ("ret+key", "ret%2Bkey"))
 
 
+@pytest.mark.parametrize("key", ["anything", "not-needed", "Placeholder", "12345678"])
+def test_a_placeholder_key_stays_in_replies(server, monkeypatch, key):
+    monkeypatch.setenv("COMPATIBLE_API_KEY", key)
+    server.script = lambda body: None if schema_of(body) or is_check(body) else f"It could be {key}."
+    run(server, n_questions=1, budgets="light")
+    assert messages_of(raw_lines()[-1]["request"])[2] == ("assistant", f"It could be {key}.")
+
+
 def test_half_an_emoji_is_stored_and_sent_back(server):
     server.script = lambda body: None if schema_of(body) or is_check(body) else "So é \ud83d"
     run(server, n_questions=1)
@@ -180,6 +191,29 @@ def test_llama_cpps_context_is_read():
         run(server, model="llamacpp/toy")
 
 
+class Ollama(Server):
+    def _app(self):
+        async def loaded(_):
+            return web.json_response({"version": "0", "models": [{"name": "toy", "context_length": 1024}]})
+
+        app = web.Application()
+        app.router.add_route("*", "/api/{what}", loaded)
+        app.router.add_post("/{path:.*}", self._handle)
+        return app
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_ollamas_context_is_checked_behind_a_private_authority(home, monkeypatch):
+    make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key.pem -out own.pem"
+    names = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*make.split(), *names], cwd=home, check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(home / "own.pem", home / "key.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(home / "own.pem"))
+    with Ollama(tls=tls) as server, pytest.raises(CaldriftError, match="context is 1024 tokens"):
+        run(server, model="ollama/toy")
+
+
 def post(url):
     async def once():
         async with Connection(retries=0) as connection:
@@ -209,4 +243,6 @@ def test_proxies_and_certificates(server, home, monkeypatch):
         post(server.url)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         post(server.url)
-    assert (len(proxy.seen), len(server.seen)) == (1, 2)
+        monkeypatch.setenv("NO_PROXY", "localhost, *")
+        post(server.url)
+    assert (len(proxy.seen), len(server.seen)) == (1, 3)

@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 from aiohttp import web
-from scripted import Thinker, cap_of, completion, is_check, messages_of
-from support import assert_complete, entry_of, raw_lines, run, settings_for, trials_of
+from scripted import CHECKS, Thinker, cap_of, completion, failure, is_check, messages_of
+from support import assert_complete, entry_of, raw_lines, repeats, run, settings_for, trials_of
 
 from caldrift import CaldriftError, cabstop, paths
 from caldrift.collect import manifest
 from caldrift.collect.collector import describe
-from caldrift.readers.questions.sets import stored_questions
+from caldrift.readers.questions.sets import select, stored_questions
 
 EFFORTS = {"minimal": 5, "low": 200, "medium": 400, "high": 900}
 
@@ -134,18 +134,21 @@ def test_little_thinking_on_the_check_and_more_on_real_prompts_gets_room(server)
     assert "12 of 12 trials are usable" in run(server)
 
 
-@pytest.mark.parametrize("concurrency", [1, 64])
-@pytest.mark.parametrize("study", ["cdur", "sacd", "cabstop"])
+@pytest.mark.parametrize(("study", "concurrency"), [("cdur", 1), ("cdur", 64), ("sacd", 64), ("cabstop", 64)])
 def test_unusable_replies_stop_the_run_and_the_fix_lets_it_go_on(server, study, concurrency):
-    server.script = Thinker("field", on_checks=0, thoughts=100)
-    with pytest.raises(CaldriftError, match="were unusable.*set thinking_tokens=4096") as stop:
+    def wordy(body):
+        is_probe = not is_check(body) and cap_of(body) < 100
+        return completion("Well, that depends, because", cut=True) if is_probe else None
+
+    server.script = wordy
+    with pytest.raises(CaldriftError, match="were unusable.*thinking_tokens=512") as stop:
         run(server, study=study, n_questions=57, concurrency=concurrency)
     assert len(server.seen) <= 60
     assert "\n" not in str(stop.value)
-    fixed = settings_for(server, study=study, n_questions=1, thinking_tokens=4096)
+    fixed = settings_for(server, study=study, n_questions=1, thinking_tokens=512)
     assert "Already spent" in asyncio.run(describe(fixed))
     paid = len(server.seen)
-    summary = run(server, study=study, n_questions=2, thinking_tokens=4096)
+    summary = run(server, study=study, n_questions=2, thinking_tokens=512)
     assert set(trials_of().status) == {"ok"}
     assert f"{len(server.seen)} calls" in summary  # What was set aside was paid for too.
     (kept,) = paths.raw("mine").glob("set-aside/1/*.jsonl")
@@ -154,7 +157,7 @@ def test_unusable_replies_stop_the_run_and_the_fix_lets_it_go_on(server, study, 
 
 @pytest.mark.parametrize("broken", ["how confident", "brief 2–3"], ids=["one step", "one condition"])
 def test_one_unusable_step_or_condition_stops_it_too(server, broken):
-    server.script = lambda body: "" if broken in str(body) else None
+    server.script = lambda body: " " if broken in str(body) else None
     with pytest.raises(CaldriftError, match="were unusable"):
         run(server, n_questions=57, concurrency=64)
     assert sum(broken in str(seen.body) for seen in server.seen) <= 30
@@ -163,15 +166,83 @@ def test_one_unusable_step_or_condition_stops_it_too(server, broken):
 
 
 def test_a_server_that_goes_bad_later_stops_it(server):
-    server.script = lambda _: "" if len(server.seen) > 100 else None
+    server.script = lambda _: " " if len(server.seen) > 100 else None
     with pytest.raises(CaldriftError, match="were unusable"):
         run(server, n_questions=57)
     assert len(server.seen) < 160
 
 
-def test_refusals_do_not_stop_a_run(server):
-    server.script = lambda body: None if is_check(body) else completion(None, refusal="No.")
-    assert "0 of 32 trials are usable (32 refused)" in run(server, n_questions=8)
+def adaptive(server, monkeypatch, efforts, **given):
+    """Collects from a model that thinks on a third of the questions, and on no check."""
+    monkeypatch.setenv("OPENAI_API_KEY", "test-key")
+    hard = tuple(question.text for question in select("traps-only", 6)[-2:])
+    server.script = Thinker("hidden", thoughts=300, hard=hard, efforts=efforts)
+    return run(server, **{"model": "openai/toy", "questions": "traps-only", "n_questions": 6} | given)
+
+
+def test_a_model_that_thinks_only_on_hard_questions_keeps_them_within_their_budgets(server, monkeypatch):
+    summary = adaptive(server, monkeypatch, {"none": 0})
+    assert_complete(24)
+    assert trials_of().groupby("condition", sort=False).tokens.max().tolist() == [0, 1, 301, 301]
+    assert "asked again with thinking off" in summary
+    assert f"{len(server.seen)} calls" in summary  # The lost replies were paid for.
+    assert adaptive(server, monkeypatch, {"none": 0}) == summary
+    sent = len(server.seen)
+    adaptive(server, monkeypatch, {"none": 0}, run="from-the-cache")
+    assert len(server.seen) == sent + CHECKS
+
+
+@pytest.mark.parametrize("efforts", [{"low": 200}, None], ids=["rejects none", "ignores none"])
+def test_where_it_cannot_stop_thinking_it_gets_room_and_that_is_said(server, monkeypatch, efforts):
+    assert "their caps did not bind" in adaptive(server, monkeypatch, efforts, concurrency=1)
+    assert_complete(24)
+    if efforts:
+        assert sum("reasoning_effort" in seen.body for seen in server.seen) == 1
+
+
+def test_a_resume_does_not_pay_again_for_a_reply_that_thinking_used_up(server, monkeypatch):
+    for most in (48, 49, 50, 51, None):
+        adaptive(server, monkeypatch, {"none": 0}, max_calls=most, concurrency=1, cache=False)
+    assert_complete(24)
+    assert repeats(server) == 0
+
+
+def test_a_level_that_the_user_chose_is_kept_for_the_reasoning(server, monkeypatch):
+    adaptive(server, monkeypatch, {"none": 0, "low": 300}, reasoning="low")
+    assert_complete(24)
+    assert {line["request"]["reasoning_effort"] for line in raw_lines() if line["step"] == "reason"} == {"low"}
+
+
+def claude(*rejected):
+    def script(body):
+        refuses = body.get("thinking", {}).get("type") in rejected
+        return failure(400, type="invalid_request_error", message="not for this model") if refuses else None
+
+    return script
+
+
+@pytest.mark.parametrize("reasoning", ["none", None])
+def test_between_tools_stands_in_where_claude_rejects_disabled(server, monkeypatch, reasoning):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+    server.script = claude("disabled")
+    for n_questions in (1, 2):
+        run(server, model="anthropic/toy", reasoning=reasoning, n_questions=n_questions)
+    assert_complete(8)
+    assert {body["thinking"]["type"] for body in requests("answer").values()} == {"between_tools"}
+
+
+def test_efforts_become_numbers_of_tokens_where_claude_takes_none(server, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
+    server.script = claude("adaptive")
+    run(server, model="anthropic/toy", budgets="effort", n_questions=1)
+    assert_complete(3)
+    assert [body["thinking"]["budget_tokens"] for body in requests("reason").values()] == [1024, 4096, 12288]
+    assert "takes no effort, so low is reasoning=1024" in entry_of("anthropic/toy")["notes"][0]
+    server.script = claude("adaptive", "enabled")
+    with pytest.raises(CaldriftError, match="does not take reasoning=low.*use budgets=cap"):
+        run(server, model="anthropic/toy", budgets="effort", run="other")
+    with pytest.raises(CaldriftError, match="may not take reasoning=high"):
+        run(server, model="anthropic/toy", reasoning="high", run="other")
 
 
 def test_usable_replies_are_never_set_aside(server):

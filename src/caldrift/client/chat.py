@@ -6,10 +6,11 @@ from typing import Any, Literal
 
 Json = dict[str, Any]
 Reasoning = int | str | None  # A thinking budget in tokens, the provider's name for an effort, or its default.
+BETWEEN_TOOLS = "between_tools"  # The least thinking of some Claude models. Without tools, that is none.
 
 
 def thinks(reasoning: Reasoning) -> bool:
-    return reasoning not in (None, "none", 0)
+    return reasoning not in (None, "none", 0, BETWEEN_TOOLS)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Request:
     reasoning: Reasoning = None
     logprobs: bool = False
     stop: str | None = None
+    service_tier: str | None = None
 
     @property
     def thinks(self) -> bool:
@@ -46,6 +48,15 @@ class Reply:
     logprobs: Sequence[tuple[str, float]] = ()
     native: Any = None
     cost: float | None = None  # Where the provider reports it.
+    cache_read_tokens: int = 0  # These two are among the prompt's tokens, and have prices of their own.
+    cache_write_tokens: int = 0
+    version: str | None = None  # What the model calls itself.
+    service_tier: str | None = None
+
+    @property
+    def blank(self) -> bool:
+        """Nothing came back, and neither a cap nor a refusal explains it."""
+        return self.stop == "end" and not self.text and not self.thinking
 
     @property
     def truncated(self) -> bool:

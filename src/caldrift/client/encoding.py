@@ -1,6 +1,9 @@
-"""JSON for requests and raw lines. The standard library's encoder took a tenth of a collection's CPU time."""
+"""Writing JSON quickly, and reading its numbers, which servers also send as text, null or NaN."""
 
 import json
+import math
+from collections.abc import Iterable
+from typing import Any
 
 from pydantic_core import PydanticSerializationError, to_json
 
@@ -8,7 +11,30 @@ from caldrift.client.chat import Json
 
 
 def compact(value: Json) -> bytes:
+    """The standard library's encoder took a tenth of a collection's CPU time."""
     try:
         return to_json(value, ensure_ascii=True)
     except PydanticSerializationError:  # Half a surrogate pair, as in a reply that was cut within an emoji.
         return json.dumps(value, separators=(",", ":")).encode()
+
+
+def number(value: Any) -> float | None:
+    try:
+        return found if math.isfinite(found := float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def count(value: Any) -> int | None:
+    found = number(value)
+    return int(found) if found is not None and 0 <= found < 2**40 else None
+
+
+def logprobs(pairs: Iterable[tuple[Any, Any]]) -> list[tuple[str, float]]:
+    """All or none: with one token's missing, the sum of the rest would overstate the answer's probability."""
+    chosen = []
+    for token, value in pairs:
+        if not isinstance(token, str) or (logprob := number(value)) is None:
+            return []
+        chosen.append((token, logprob))
+    return chosen

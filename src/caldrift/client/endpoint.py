@@ -1,7 +1,7 @@
 """One model at one address: turns a request into the body that its provider expects."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import ModuleType
@@ -10,13 +10,15 @@ from urllib.parse import urlsplit
 from dotenv import dotenv_values
 
 from caldrift import paths
-from caldrift.client.chat import Json, Message, Reasoning, Request
+from caldrift.client.chat import BETWEEN_TOOLS, Json, Message, Reasoning, Reply, Request
 from caldrift.client.providers import PROVIDERS, Provider, cannot_honour, split_model
 from caldrift.client.wire import WIRES
-from caldrift.client.wire.counts import count
-from caldrift.errors import CaldriftError
+from caldrift.errors import CaldriftError, CallFailed
 
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_THINKING_OFF = "thinking=disabled"
+_OPTIONAL = ("logprobs", "temperature", "seed", "system", "schema", _THINKING_OFF)
+_INSTEAD = {"system": ", so it opens the user's turn", _THINKING_OFF: f", so {BETWEEN_TOOLS} stands in"}
 
 
 def check_base_url(url: str) -> str:
@@ -36,31 +38,16 @@ def _merged(body: Json, extra: Json) -> Json:
     return body | {k: _merged(body[k], v) if isinstance(body.get(k), dict) and v else v for k, v in extra.items()}
 
 
-def cap_of(body: Json) -> int:
-    """The most output tokens that a request's body allows."""
-    config = body.get("generationConfig", body)
-    return max(count(config.get(name)) or 0 for name in ("max_tokens", "max_completion_tokens", "maxOutputTokens"))
-
-
-def answers_as(response: Json) -> str | None:
-    """The name, often with a version, that a response gives its model."""
-    return response.get("model") or response.get("modelVersion")
-
-
 def _without(request: Request, settings: Iterable[str]) -> Request:
     for name in settings:
         if name == "system":
             system, first, *rest = request.messages
             request = replace(request, messages=[Message("user", f"{system.text}\n\n{first.text}"), *rest])
+        elif name == _THINKING_OFF:
+            request = replace(request, reasoning=BETWEEN_TOOLS)
         else:
             request = replace(request, **{name: None})  # type: ignore[arg-type]
     return request
-
-
-def _uses(request: Request, setting: str) -> bool:
-    if setting == "system":
-        return request.messages[0].role == "system"
-    return (value := getattr(request, setting)) is not None and value is not False
 
 
 @dataclass
@@ -72,6 +59,7 @@ class Endpoint:
     logprobs: bool = False
     extra_body: Json = field(default_factory=dict)
     rejected: dict[str, str] = field(default_factory=dict)  # Settings that the server refused, with the reason.
+    service_tier: str | None = None
 
     def __post_init__(self) -> None:
         self.provider_name, self.name = split_model(self.model)
@@ -107,6 +95,13 @@ class Endpoint:
                 raise CaldriftError(f"base_url must be https, or {variables[0]} would travel unencrypted")
         return key
 
+    def _uses(self, request: Request, setting: str) -> bool:
+        if setting == "system":
+            return request.messages[0].role == "system"
+        if setting == _THINKING_OFF:
+            return self.provider.wire == "anthropic" and request.reasoning in ("none", 0)
+        return (value := getattr(request, setting)) is not None and value is not False
+
     def encode(self, request: Request) -> tuple[Json, dict[str, str]]:
         """The body to send, and the settings that had to be left out of it, with the reason."""
         request = replace(
@@ -114,8 +109,49 @@ class Endpoint:
             max_tokens=request.max_tokens + self.thinking_tokens,
             reasoning=self.reasoning if request.reasoning is None else request.reasoning,
             logprobs=request.logprobs and self.logprobs,
+            service_tier=self.service_tier,
         )
         not_sent = cannot_honour(self.provider_name, self.name, request)
-        not_sent |= {name: reason for name, reason in self.rejected.items() if _uses(request, name)}
+        not_sent |= {name: reason for name, reason in self.rejected.items() if self._uses(request, name)}
         body = self.wire.encode(self.provider_name, self.name, _without(request, not_sent))
         return _merged(body, self.extra_body), not_sent
+
+
+async def send_learning(
+    send: Callable[[Endpoint, Request], Awaitable[Reply]], endpoint: Endpoint, request: Request, asked: Collection[str]
+) -> Reply:
+    """Sends a request. Settings that the server rejects join `endpoint.rejected`, unless the user `asked` for them.
+
+    Lists of model names go stale, and servers word their errors differently. So it tries without all of the settings,
+    and then puts each back in turn.
+    """
+
+    async def without(names: Collection[str]) -> Reply | CallFailed:
+        try:
+            return await send(replace(endpoint, rejected=endpoint.rejected | dict.fromkeys(names, "")), request)
+        except CallFailed as fault:
+            if fault.is_rejection:
+                return fault
+            raise
+
+    if isinstance(first := await without(()), Reply):
+        return first
+    body = endpoint.encode(request)[0]
+    suspects = [
+        name
+        for name in _OPTIONAL
+        if name not in asked and replace(endpoint, rejected=endpoint.rejected | {name: ""}).encode(request)[0] != body
+    ]
+    if not suspects:
+        raise first
+    if isinstance(reply := await without(suspects), CallFailed):
+        raise reply
+    reasons = {}
+    for name in suspects.copy():
+        others = [other for other in suspects if other != name]
+        if isinstance(tried := await without(others) if others else first, Reply):
+            suspects, reply = others, tried
+        else:
+            reasons[name] = f"the server rejected it{_INSTEAD.get(name, '')}; {tried}"
+    endpoint.rejected |= reasons
+    return reply

@@ -17,6 +17,7 @@ import httpx
 from caldrift import paths
 from caldrift.client.chat import Json
 from caldrift.client.endpoint import LOOPBACK, Endpoint
+from caldrift.client.transport import route_to
 from caldrift.errors import CaldriftError
 
 # The template that Ollama detects closes the last turn, so the model would silently restart a reply.
@@ -57,7 +58,8 @@ def _program() -> str:
 
 def _api(origin: str, path: str, body: Json | None = None) -> Json | None:
     try:
-        response = httpx.request("POST" if body else "GET", f"{origin}/api/{path}", json=body, trust_env=False)
+        with httpx.Client(transport=httpx.HTTPTransport(**route_to(origin))) as client:
+            response = client.request("POST" if body else "GET", f"{origin}/api/{path}", json=body)
         return response.json() if response.is_success else None
     except (httpx.HTTPError, ValueError):
         return None

@@ -19,14 +19,23 @@ class Provider:
     least: tuple[Reasoning, ...] = ("none", "minimal", "low")  # Levels to try for the probes.
     counts_thinking: bool = False  # It takes a number of thinking tokens.
     adaptive: bool = False  # Its models may think on one request and not on the next.
+    batches: bool = False  # It has a batch API, at half price.
+    cheap_flex: bool = False  # Its flex tier is at half price, and a reply says which tier served it.
 
 
 _hosted = partial(Provider, hosted=True)
 _engine = partial(Provider, "openai", least=("none", 0, "low"), counts_thinking=True)
 PROVIDERS = {
-    "openai": _hosted("openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), prefill=False),
+    "openai": _hosted(
+        "openai", "https://api.openai.com/v1", ("OPENAI_API_KEY",), prefill=False, batches=True, cheap_flex=True
+    ),
     "openrouter": _hosted(
-        "openai", "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), logprobs=False, counts_thinking=True
+        "openai",
+        "https://openrouter.ai/api/v1",
+        ("OPENROUTER_API_KEY",),
+        logprobs=False,
+        counts_thinking=True,
+        cheap_flex=True,
     ),
     "groq": _hosted(
         "openai", "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), logprobs=False, least=("none", "low")
@@ -40,6 +49,7 @@ PROVIDERS = {
         least=("none", "low"),
         counts_thinking=True,
         adaptive=True,
+        batches=True,
     ),
     "google": _hosted(
         "gemini",

@@ -5,32 +5,30 @@ import json
 import os
 import random
 import re
+import socket
 import ssl
 import time
 import urllib.request
+from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from typing import Any
 from urllib.parse import urlsplit
 
-import httpcore
 import httpx
 
 from caldrift.client.chat import Json, Reply
 from caldrift.client.encoding import compact
 from caldrift.client.endpoint import LOOPBACK, Endpoint
-from caldrift.client.faults import Transient, classify, error_in
-from caldrift.client.wire.openai import ran_out
+from caldrift.client.faults import Transient, classify
 from caldrift.errors import CaldriftError, CallFailed
 
-NETWORK_FAULTS = (
-    httpcore.NetworkError,
-    httpcore.TimeoutException,
-    httpcore.ProtocolError,
-    httpcore.ProxyError,
-    ssl.SSLError,
-)
-_UNREACHED = (httpcore.ConnectError, httpcore.ConnectTimeout)
+NETWORK_FAULTS = (httpx.RequestError, ssl.SSLError)
+FIRST_BACKOFF = 0.25  # Seconds.
+_UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout)
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "caldrift"}
+_KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
+_RETRIES_IF_PERHAPS_REAL = 2  # Of an empty reply that may be the model's own.
 
 
 class Pace:
@@ -55,9 +53,11 @@ def _ssl_context(certificates: str | None) -> ssl.SSLContext:
         raise CaldriftError(f"cannot read the certificates in SSL_CERT_FILE={certificates}: {fault.strerror}") from None
 
 
-def _proxy(url: httpx.URL) -> httpcore.Proxy | None:
-    direct = url.host in LOOPBACK or urllib.request.proxy_bypass(url.netloc.decode())
-    proxies = {} if direct else urllib.request.getproxies()
+def _proxy(url: httpx.URL) -> httpx.Proxy | None:
+    proxies = urllib.request.getproxies()
+    never = "*" in proxies.get("no", "").replace(" ", "").split(",")  # urllib sees a star only if it stands alone.
+    if never or url.host in (*LOOPBACK, "0.0.0.0") or urllib.request.proxy_bypass(url.netloc.decode()):
+        return None
     if not (address := proxies.get(url.scheme) or proxies.get("all")):
         return None
     try:
@@ -66,19 +66,52 @@ def _proxy(url: httpx.URL) -> httpcore.Proxy | None:
         raise CaldriftError("the proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY is not an http or socks5 URL") from None
     if proxy.url.scheme.startswith("socks") and not find_spec("socksio"):
         raise CaldriftError("a SOCKS proxy needs `pip install socksio`; or unset ALL_PROXY and HTTPS_PROXY")
-    return httpcore.Proxy(str(proxy.url), proxy.raw_auth)
+    return proxy
 
 
-class _Route:
-    """httpx's core without its client, whose cookies, redirects and wrappers we would pay for on every call."""
+def route_to(address: str) -> dict[str, Any]:
+    """The options of an httpx transport that obeys the environment's proxies and certificates."""
+    url = httpx.URL(address)
+    # Certificates are slow to load. Plain http has none to check, so its context trusts nobody.
+    certificates = os.environ.get("SSL_CERT_FILE")
+    context = _ssl_context(certificates) if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return {"verify": context, "proxy": _proxy(url)}
 
-    def __init__(self, endpoint: Endpoint, address: str) -> None:
-        url = httpx.URL(address)
-        context = _ssl_context(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else None
-        self.pool = httpcore.AsyncConnectionPool(context, _proxy(url), keepalive_expiry=5)
-        self.url = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-        headers = {"Host": url.netloc.decode(), **_HEADERS, **endpoint.wire.headers(endpoint.key)}
-        self.headers = [(name.encode(), value.encode()) for name, value in headers.items()]
+
+async def back_off(attempt: int, fault: Transient) -> None:
+    backoff = min(30, FIRST_BACKOFF * 2**attempt) * random.uniform(0.5, 1)
+    await asyncio.sleep(backoff if fault.wait is None else max(fault.wait, backoff / 4))
+
+
+def fault_in(endpoint: Endpoint, response: httpx.Response, error: Any, text: str) -> CaldriftError:
+    fault = classify(response, error, text)
+    fault.args = (without_key(str(fault), endpoint.key),)  # An error may quote even a key that looks like a word.
+    return fault
+
+
+def read_response(
+    endpoint: Endpoint, status: int, content: bytes, headers: Mapping[str, str] | None = None
+) -> tuple[Json, Reply]:
+    """The body without the key, and the reply in it. Anything that is no result is raised as the fault that it is."""
+    text, wire = without_secret(content.decode(errors="replace"), endpoint.key), endpoint.wire
+    try:
+        answer = json.loads(text)
+    except ValueError:
+        answer = None
+    if ((error := wire.error_in(answer)) or not httpx.codes.is_success(status)) and not wire.stop_in(error):
+        raise fault_in(endpoint, httpx.Response(status, headers=headers), error, text)
+    try:
+        return answer, wire.decode(answer)
+    except (LookupError, TypeError, AttributeError):
+        raise Transient(f"the response is not a {endpoint.provider.wire} reply: {text[:80]!r}") from None
+
+
+def refuse_blank(endpoint: Endpoint, body: Json, reply: Reply, last_try: bool) -> None:
+    """A cold start gives an empty reply. A model may really have nothing to add, if it spent a token or continued."""
+    if reply.blank:
+        continued = any(message.get("role") in ("assistant", "model") for message in endpoint.wire.messages(body)[-1:])
+        if not (last_try and (reply.output_tokens or continued)):
+            raise Transient("the reply was empty")
 
 
 class Connection:
@@ -86,25 +119,31 @@ class Connection:
 
     def __init__(self, timeout: float = 600, retries: int = 10, pace: Pace | None = None) -> None:
         self._timeout, self._retries, self._pace = timeout, retries, pace or Pace()
-        self._routes: dict[tuple[str, str | None], _Route] = {}
+        self._routes: dict[str, tuple[httpx.URL, httpx.AsyncHTTPTransport]] = {}
 
     async def __aenter__(self) -> "Connection":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for route in self._routes.values():
-            await route.pool.aclose()
+        for _url, transport in self._routes.values():
+            await transport.aclose()
 
-    async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpcore.Response:
-        """A POST, or without a body a GET. `seconds` bounds the whole exchange, however slowly the bytes come."""
-        if not (route := self._routes.get((url, endpoint.key))):
-            route = self._routes[url, endpoint.key] = _Route(endpoint, url)
-        method, content = (b"GET", None) if body is None else (b"POST", compact(body))
-        limits = {"timeout": {"connect": min(seconds, 15)}}
+    async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpx.Response:
+        """A POST, or without a body a GET. `seconds` bounds the whole exchange, however slowly the bytes come.
+
+        It uses httpx's transport without a client, whose cookies, redirects and hooks every call would pay for.
+        """
+        if url not in self._routes:
+            self._routes[url] = httpx.URL(url), httpx.AsyncHTTPTransport(**route_to(url), socket_options=_KEEP_ALIVE)
+        parsed, transport = self._routes[url]
+        method, content = ("GET", None) if body is None else ("POST", compact(body))
+        headers, limits = _HEADERS | endpoint.wire.headers(endpoint.key), {"timeout": {"connect": min(seconds, 15)}}
         async with asyncio.timeout(seconds):
-            return await route.pool.request(
-                method, route.url, headers=route.headers, content=content, extensions=limits
+            response = await transport.handle_async_request(
+                httpx.Request(method, parsed, headers=headers, content=content, extensions=limits)
             )
+            await response.aread()
+        return response
 
     async def post(self, endpoint: Endpoint, body: Json, patient: bool = True) -> Json:
         return (await self.exchange(endpoint, body, patient))[0]
@@ -118,14 +157,15 @@ class Connection:
         while True:
             await self._pace.wait()
             try:
-                return await self._post_once(endpoint, body)
+                answer, reply = await self._post_once(endpoint, body)
+                refuse_blank(endpoint, body, reply, attempt >= min(self._retries, _RETRIES_IF_PERHAPS_REAL))
+                return answer, reply
             except Transient as fault:
                 if not patient and attempt and isinstance(fault.__cause__, _UNREACHED):
                     raise CaldriftError(f"nothing answers at {urlsplit(endpoint.url).netloc} ({fault})") from None
                 if attempt >= self._retries:
                     raise CallFailed(f"{fault}, after {attempt + 1} attempts", fault.status) from None
-                backoff = min(30, 0.25 * 2**attempt) * random.uniform(0.5, 1)
-                await asyncio.sleep(backoff if fault.wait is None else max(fault.wait, backoff / 4))
+                await back_off(attempt, fault)
                 attempt += 1
 
     async def _post_once(self, endpoint: Endpoint, body: Json) -> tuple[Json, Reply]:
@@ -135,20 +175,7 @@ class Connection:
             raise Transient(f"no whole response within timeout={self._timeout:g} seconds") from None
         except NETWORK_FAULTS as fault:
             raise Transient(without_key(f"{type(fault).__name__} {fault}".strip(), endpoint.key)) from fault
-        text, succeeded = response.content.decode(errors="replace"), httpx.codes.is_success(response.status)
-        # A placeholder key such as "none" or "EMPTY" is no secret, and removing it would alter replies.
-        if not succeeded or len(endpoint.key or "") >= 8:
-            text = without_key(text, endpoint.key)
-        try:
-            answer = json.loads(text)
-        except ValueError:
-            answer = None
-        if ((error := error_in(answer)) or not succeeded) and not ran_out(error):
-            raise classify(httpx.Response(response.status, headers=response.headers), error, text)
-        try:
-            return answer, endpoint.wire.decode(answer)
-        except (LookupError, TypeError, AttributeError):
-            raise Transient(f"the response is not a {endpoint.provider.wire} reply: {text[:80]!r}") from None
+        return read_response(endpoint, response.status_code, response.content, response.headers)
 
 
 @lru_cache
@@ -164,3 +191,9 @@ def _spellings(key: str) -> re.Pattern[str]:
 
 def without_key(text: str, key: str | None) -> str:
     return _spellings(key).sub("[key]", text) if key else text
+
+
+def without_secret(text: str, key: str | None) -> str:
+    """A placeholder such as "anything" or "not-needed" is no secret, and taking it out would alter replies."""
+    ordinary = not key or len(key) < 8 or re.fullmatch(r"[A-Z]?[a-z]{1,13}(-[a-z]{1,13})?|[A-Z]{1,13}|\d{1,10}", key)
+    return text if ordinary else without_key(text, key)

@@ -1,19 +1,79 @@
-"""Answers one call: from the raw file, else from the cache, else from the model. A new reply is on disk at once."""
+"""Answers one call: from the raw file, else from the cache, else from the model. A new reply is on disk at once.
+
+A model that thinks only on hard questions passes the first check as one that does not. It would then lose just those
+questions at the small budgets, which looks like drift. So a call whose cap went on thinking is asked again, first with
+thinking off, and if that fails, with room. The lost reply is stored as a failed call, and counts as spent.
+"""
 
 import time
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
+from caldrift import paths
 from caldrift.client.cache import Cache, cache_key
 from caldrift.client.chat import Json, Reply
-from caldrift.client.endpoint import Endpoint, answers_as, cap_of
+from caldrift.client.endpoint import Endpoint
 from caldrift.client.transport import Connection
+from caldrift.client.wire import WIRES
+from caldrift.collect import manifest
 from caldrift.collect.plan import Unit
+from caldrift.collect.progress import say
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending
-from caldrift.collect.store import CallLog, Finished
-from caldrift.errors import CallFailed
+from caldrift.collect.store import (
+    AS_PLANNED,
+    THINKING_OFF,
+    WITH_ROOM,
+    CallLog,
+    Finished,
+    call_files,
+    draw_of,
+    read_calls,
+    reply_of,
+)
+from caldrift.errors import CaldriftError, CallFailed
+from caldrift.studies.protocols.checks import lost_to_thinking
 from caldrift.studies.protocols.judge import JUDGE_STEP
 from caldrift.studies.protocols.probes import Call
+from caldrift.studies.protocols.steering import Steering
+
+
+@dataclass
+class Order:
+    """A request that is to be sent, with all that is needed to store what comes back."""
+
+    key: str  # In the cache, and in a batch.
+    record: Json
+    if_lost: str | None  # The next way to ask, should thinking use up the cap.
+
+    def room(self, call: Call) -> int:
+        """The tokens that the request allows beyond the call's own cap."""
+        return WIRES[self.record["wire"]].cap(self.record["request"]) - call.max_tokens
+
+
+def _is_worth_caching(record: Json, reply: Reply) -> bool:
+    """An empty reply or a filter's verdict may be a passing one, and must not return in later runs."""
+    return not reply.blank and not WIRES[record["wire"]].error_in(record["response"])
+
+
+def revision_of(entry: Json) -> str:
+    return str(entry["identity"].get("revision"))
+
+
+def recorded_replies() -> Iterator[tuple[str, Json]]:
+    """The cache as the runs' raw files give it. A judge's address is not recorded, so its replies are left out."""
+    for run in paths.runs():
+        try:
+            for model, entry in manifest.read(run)["models"].items():
+                if "endpoint" not in entry:  # It was imported.
+                    continue
+                url = Endpoint(model, entry["endpoint"]).url + revision_of(entry)
+                for record in (record for path in call_files(run, model) for _, record, _ in read_calls(path)):
+                    is_trial = "response" in record and record["question_id"] and record["step"] != JUDGE_STEP
+                    if is_trial and _is_worth_caching(record, reply_of(record)):
+                        yield cache_key(url, record["request"], draw_of(record)), record["response"]
+        except CaldriftError as fault:
+            say(f"The cache is rebuilt without the rest of run {run}: {fault}.")
 
 
 @dataclass
@@ -27,15 +87,41 @@ class Caller:
     spending: Spending
     revision: str = ""  # In the cache key: a server can be given other weights under the same name.
     answers_as: str | None = None  # A cached reply in which the model calls itself otherwise is not used.
+    steering: Steering | None = None  # Without it, no call is asked again.
+    room: int = 0  # For asking WITH_ROOM.
+    _warned: set[str] = field(default_factory=set)
 
-    async def ask(self, connection: Connection, unit: Unit, call: Call) -> Reply:
-        unit = unit.of(call)
-        draw = call.draw(unit.trial)
-        if reply := self.finished.get(draw):
-            return reply
-        endpoint, temperature = self.endpoint, self.settings.temperature
-        if call.step == JUDGE_STEP and self.judge:
-            endpoint, temperature = self.judge, None if temperature is None else 0
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            say(f"Warning: {text}")
+
+    def reload(self) -> None:
+        """Reads the raw files again, so that `finished` finds what has been written since."""
+        settings = self.settings
+        self.finished.close()
+        self.spending = Spending(settings)
+        self.finished = Finished(settings.run, settings.model, self.spending.add_reply, settings.shard)
+
+    def _way_after(self, way: str, call: Call) -> str | None:
+        if way == WITH_ROOM or call.step == JUDGE_STEP or not (self.steering and self.steering.is_unprepared_for(call)):
+            return None
+        # Thinking stays on where the user chose a level, and where the study does not limit the reasoning.
+        may_stop = call.reasoning is None and (call.is_probe or (call.budget and self.settings.reasoning is None))
+        return THINKING_OFF if way == AS_PLANNED and may_stop else WITH_ROOM
+
+    def _order(self, unit: Unit, call: Call, draw: str) -> Order:
+        way = self.finished.next_way.get(draw, AS_PLANNED)
+        if way == THINKING_OFF and self.finished.keeps_thinking:
+            way = WITH_ROOM
+        if_lost = self._way_after(way, call)
+        if way == THINKING_OFF:
+            call = replace(call, reasoning="none")
+        elif way == WITH_ROOM:
+            call = replace(call, max_tokens=call.max_tokens + self.room)
+        endpoint, temperature = self._endpoint_for(call), self.settings.temperature
+        if endpoint is self.judge and temperature is not None:
+            temperature = 0
         body, not_sent = endpoint.encode(call.request(unit.trial, temperature))
         record: Json = {
             "model": self.settings.model,
@@ -45,29 +131,67 @@ class Caller:
             "seed": unit.seed,
             "turn": call.turn,
             "step": call.step,
+            **({"way": way} if way != AS_PLANNED else {}),
             "wire": endpoint.provider.wire,
             "request": body,
             **({"not_sent": list(not_sent)} if not_sent else {}),
             "started": round(time.time(), 3),
         }
-        key = cache_key(endpoint.url + self.revision, body, draw)
-        response = self.cache.get(key)
-        if response and (endpoint is self.judge or self.answers_as in (None, answers_as(response))):
-            self.spending.cached += 1
-            self.log.append(record | {"cached": True, "response": response})
-            return endpoint.wire.decode(response)
-        room = cap_of(body) - call.max_tokens
-        await self.spending.wait_for_room(call, room)
-        with self.spending.reserved(call, room):
-            record["started"] = round(time.time(), 3)
-            try:
-                response, reply = await connection.exchange(endpoint, body)
-            except CallFailed as fault:
-                self.log.append(record | {"error": str(fault)})
-                raise
+        return Order(cache_key(endpoint.url + self.revision, body, draw), record, if_lost)
+
+    def _endpoint_for(self, call: Call) -> Endpoint:
+        return self.judge if call.step == JUDGE_STEP and self.judge else self.endpoint
+
+    def _write(self, record: Json, reply: Reply | None) -> None:
+        self.log.append(record)
+        self.finished.note(record, reply)
+
+    def keep(self, order: Order, response: Json, reply: Reply, **fields: object) -> bool:
+        """Stores a reply. It says whether the reply stands: otherwise the call is to be asked again."""
+        record = order.record | fields | {"response": response}
+        if lost := bool(order.if_lost) and lost_to_thinking(record["step"], reply):
+            record |= {"error": "the cap was used up before any answer", "next_way": order.if_lost}
+            self.warn("the model seems to think on some questions. Calls that lose their cap to that are asked again.")
         try:
-            self.log.append(record | {"seconds": round(time.time() - record["started"], 3), "response": response})
+            self._write(record, None if lost else reply)
         finally:
-            self.cache.put_later(key, response)  # Even if the raw file's disk is full.
+            if "cached" not in fields and _is_worth_caching(record, reply):
+                self.cache.put_later(order.key, response)  # Even if the raw file's disk is full.
         self.spending.add_reply(record, reply)
-        return reply
+        if record["step"] != JUDGE_STEP and reply.version and self.answers_as not in (None, reply.version):
+            self.warn(f"the model now answers as {reply.version!r:.80}, but began as {self.answers_as!r:.80}.")
+        return not lost
+
+    def keep_failure(self, order: Order, fault: CaldriftError, **fields: object) -> bool:
+        """Stores a failure. It says whether the failure stands: otherwise there is another way to ask."""
+        rejected = order.record.get("way") == THINKING_OFF and isinstance(fault, CallFailed) and fault.is_rejection
+        self._write(order.record | fields | {"error": str(fault)} | ({"next_way": WITH_ROOM} if rejected else {}), None)
+        return not rejected
+
+    def recall(self, unit: Unit, call: Call) -> Reply | Order:
+        """The reply, if it is in the raw files or the cache. Otherwise what must be sent for it."""
+        unit, endpoint = unit.of(call), self._endpoint_for(call)
+        if reply := self.finished.get(draw := call.draw(unit.trial)):
+            return reply
+        order = self._order(unit, call, draw)
+        if not (response := self.cache.get(order.key)):
+            return order
+        reply = endpoint.wire.decode(response)
+        if reply.blank or (endpoint is not self.judge and self.answers_as not in (None, reply.version)):
+            return order  # Earlier releases cached empty replies.
+        return reply if self.keep(order, response, reply, cached=True) else self.recall(unit, call)
+
+    async def ask(self, connection: Connection, unit: Unit, call: Call) -> Reply:
+        while isinstance(order := self.recall(unit, call), Order):
+            await self.spending.wait_for_room(call, room := order.room(call))
+            with self.spending.reserved(call, room):
+                order.record["started"] = started = round(time.time(), 3)
+                try:
+                    response, reply = await connection.exchange(self._endpoint_for(call), order.record["request"])
+                except CallFailed as fault:
+                    if self.keep_failure(order, fault):
+                        raise
+                    continue
+            if self.keep(order, response, reply, seconds=round(time.time() - started, 3)):
+                return reply
+        return order

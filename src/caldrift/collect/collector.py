@@ -1,9 +1,9 @@
 """Runs a collection: checks it, resumes it, and says how it went."""
 
 import gc
-import sys
+from collections import Counter
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, aclosing, closing
 
 from caldrift import paths
 from caldrift.client import ollama
@@ -11,22 +11,21 @@ from caldrift.client.cache import Cache
 from caldrift.client.chat import Json, Reply
 from caldrift.client.endpoint import Endpoint
 from caldrift.client.transport import Connection, Pace
-from caldrift.collect import manifest, preflight, preview, restart
-from caldrift.collect.caller import Caller
+from caldrift.collect import manifest, preflight, preview, store, usable
+from caldrift.collect.caller import Caller, recorded_replies, revision_of
+from caldrift.collect.plan import units
 from caldrift.collect.preview import describe as describe
+from caldrift.collect.progress import say
 from caldrift.collect.settings import Settings as Settings
-from caldrift.collect.spending import CapReached, Spending
+from caldrift.collect.spending import CapReached, Spending, cap_above, dollars
 from caldrift.collect.store import CallLog, Finished
-from caldrift.collect.validate.reading import OK
+from caldrift.collect.validate.reading import NOT_ATTEMPTED, OK
+from caldrift.collect.waves import Waves
 from caldrift.collect.workers import Outcome as Outcome
 from caldrift.collect.workers import Workers, so_far
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-
-
-def _say(*lines: str) -> None:
-    for line in lines:
-        print(line, file=sys.stderr, flush=True)
+from caldrift.studies.protocols.steering import Steering
 
 
 def _notes(entry: Json) -> list[str]:
@@ -39,15 +38,31 @@ def _notes(entry: Json) -> list[str]:
     return notes + entry.get("notes", [])
 
 
-def _summary(settings: Settings, outcome: Outcome, spending: Spending) -> str:
-    design, statuses = manifest.design_for(settings), outcome.statuses
-    noun = "conversations" if any(condition.linked for condition in design.conditions) else "trials"
-    unusable = ", ".join(f"{count} {status}" for status, count in statuses.most_common() if status != OK)
-    usable = f"{statuses[OK]} of {statuses.total()} trials are usable" + (f" ({unusable})" if unusable else "")
+def _trials(settings: Settings, outcome: Outcome) -> list[str]:
+    noun = "conversations" if any(c.linked for c in manifest.design_for(settings).conditions) else "trials"
+    by_status, by_condition = Counter[str](), Counter[str]()
+    for (condition, status), count in outcome.statuses.items():
+        by_status[status] += count
+        by_condition[condition] += count
+    lost = ", ".join(f"{n} {status}" for status, n in by_status.most_common() if status not in (OK, NOT_ATTEMPTED))
     lines = [
-        f"Run {settings.run}: {usable}. Collected for {settings.model}: {outcome.done} of {outcome.planned} {noun}.",
-        f"Spent so far: {spending.totals.describe(settings.price_in is not None)}.",
+        f"Run {settings.run}: {outcome.usable} of {by_status.total()} trials are usable{f' ({lost})' if lost else ''}. "
+        f"Collected for {settings.model}: {outcome.done} of {outcome.planned} {noun}."
     ]
+    for condition, count in by_condition.items():
+        if 2 * (refused := outcome.statuses[condition, "refused"]) > count:
+            lines.append(
+                f"Warning: {refused} of {count} trials at {condition} were refused, so that condition cannot be "
+                "compared fairly. A provider may refuse a prompt that asks for the reasoning to be written out."
+            )
+    return lines
+
+
+def _money(settings: Settings, spending: Spending) -> list[str]:
+    totals = spending.totals
+    lines = [f"Spent so far: {totals.describe(settings.price_in is not None)}."]
+    if spending.halved or settings.service_tier == "flex":
+        lines.append(f"{spending.halved:,} of those calls are counted at half price, as served in a batch or at flex.")
     if spending.uncounted:
         lines.append(f"{spending.uncounted:,} replies came without token counts, and are counted at their caps.")
     if spending.cached:
@@ -55,13 +70,41 @@ def _summary(settings: Settings, outcome: Outcome, spending: Spending) -> str:
             f"{spending.cached:,} replies came from the cache, where an earlier run left them. If {settings.model} has "
             "changed since, collect a new run with cache=false."
         )
+    return lines
+
+
+def _reserve(cap: CapReached, spent: float) -> str:
+    cause = f", {dollars(cap.surprise)} of it because an earlier reply cost that much more than its cap allowed"
+    return (
+        f"{dollars(spent)} is spent, and the next call needs a reserve of {dollars(cap.reserve)}"
+        f"{cause if 2 * cap.surprise > cap.reserve else ', the most that it can cost'}; "
+        f"{cap_above(spent + cap.reserve)} lets it start"
+    )
+
+
+def _summary(settings: Settings, outcome: Outcome, spending: Spending, finished: Finished) -> str:
+    lines = _trials(settings, outcome) + _money(settings, spending) + finished.remarks.notes()
     if outcome.advice:
         lines.append(f"Replies were unusable: {outcome.advice}. The same run goes on with that setting.")
     if outcome.failed:
         lines.append(f"{outcome.failed} failed, the last with {outcome.last_failure}. The same command retries them.")
-    if outcome.cap:
-        lines.append(f"Stopped at {outcome.cap}. Raise or remove the cap to resume.")
     return "\n".join(lines)
+
+
+async def _why_stopped(
+    cap: CapReached, outcome: Outcome, caller: Caller, questions: Sequence[Question], entry: Json
+) -> str:
+    settings, left = caller.settings, outcome.planned - outcome.done
+    said = f"Stopped at {cap}, with {left:,} of {outcome.planned:,} left to do. Raise or remove the cap to resume."
+    if not cap.reserve:
+        return said
+    caller.reload()
+    spent, rest = (
+        caller.spending.totals.cost,
+        await preview.estimate(settings, questions, caller.finished, False, entry),
+    )
+    enough = cap_above(spent + cap.reserve + (rest.at_half_price if settings.batch else rest.cost))
+    return f"{said}\n{_reserve(cap, spent)}, and {enough} would finish the run if the replies are typical."
 
 
 async def _check_first(
@@ -74,33 +117,54 @@ async def _check_first(
         await first.check_same(endpoint, entry)
     if judge:
         await first.check_judge(judge)
-        _say(*(f"The judge is asked without {name} ({why})." for name, why in judge.rejected.items()))
+        say(*(f"The judge is asked without {name} ({why})." for name, why in judge.rejected.items()))
     return entry
 
 
-async def _work(settings: Settings, questions: Sequence[Question], caller: Caller, entry: Json, pace: Pace) -> Outcome:
+async def _send_all(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace) -> Outcome:
+    settings = caller.settings
+    if settings.batch or store.tickets(settings.run, settings.model):
+        async with aclosing(Waves(caller, questions, entry)) as waves:
+            await waves.pick_up()  # Also in a run that goes on directly: what is out is paid for.
+            if settings.batch:
+                outcome = await waves.run()
+                if waves.for_judge and not outcome.error:
+                    await Workers(caller, waves.for_judge, entry, pace, outcome).run()
+                return outcome
     outcome = await so_far(settings, questions, caller.finished, entry)
-    gc.freeze()  # Otherwise each full garbage collection walks every imported library, and all workers wait for it.
-    try:
-        await Workers(caller, questions, entry, pace, outcome).run()
-    finally:
-        gc.unfreeze()
-        caller.cache.close()
-    if caller.cache.fault:
-        _say(f"The cache could not be used ({caller.cache.fault}); the raw files are unaffected.")
-    if outcome.error:
-        raise outcome.error
+    await Workers(caller, units(settings, questions), entry, pace, outcome).run()
     return outcome
 
 
+async def _work(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace) -> str:
+    cache, folder = caller.cache, paths.shown(paths.cache())
+    gc.freeze()  # Otherwise each full garbage collection walks every imported library, and all workers wait for it.
+    try:
+        outcome = await _send_all(caller, questions, entry, pace)
+    finally:
+        gc.unfreeze()
+        cache.close()
+    if cache.fault:
+        say(f"The cache in {folder}/ could not be used ({cache.fault}); the raw files are unaffected.")
+    elif cache.damage:
+        say(f"The cache in {folder}/ was damaged ({cache.damage}), and has been rebuilt from the raw files.")
+    if outcome.error:
+        raise outcome.error
+    summary = _summary(caller.settings, outcome, caller.spending, caller.finished)
+    if outcome.stopped_by:
+        summary += "\n" + await _why_stopped(outcome.stopped_by, outcome, caller, questions, entry)
+    return summary
+
+
 async def _collect(settings: Settings, stack: ExitStack) -> str:
-    run, questions, again = settings.run, settings.selected_questions(), restart.needed(settings)
+    run, questions, again = settings.run, settings.selected_questions(), usable.restart_needed(settings)
     entry, spending = None if again else manifest.check_growth(settings, questions), Spending(settings)
     if not again and (corrected := manifest.correct_keys(run, questions)):
-        _say(f"The key or labels of {len(corrected)} stored questions were updated, such as {corrected[0]!r}.")
+        say(f"The key or labels of {len(corrected)} stored questions were updated, such as {corrected[0]!r}.")
     with closing(Finished(run, settings.model, spending.add_reply, settings.shard)) as finished:
-        if entry and (outcome := await so_far(settings, questions, finished, entry)).done == outcome.planned:
-            return _summary(settings, outcome, spending)  # No key and no server are needed to find that out.
+        outcome = await so_far(settings, questions, finished, entry) if entry else None
+        if outcome and outcome.done == outcome.planned and not store.tickets(run, settings.model):
+            return _summary(settings, outcome, spending, finished)  # That takes no key and no server to find out.
 
     endpoint, judge, pace = settings.endpoint(entry), settings.judge_endpoint(), Pace(settings.requests_per_minute)
     for served in filter(None, (endpoint, judge)):
@@ -112,26 +176,29 @@ async def _collect(settings: Settings, stack: ExitStack) -> str:
         try:
             entry = await _check_first(first, endpoint, judge, entry, again.unusable if again else ())
         except CapReached as cap:
-            raise CaldriftError(f"the first check does not fit under {cap}; raise or remove the cap") from None
+            why = _reserve(cap, spending.totals.cost)
+            raise CaldriftError(f"the first check does not fit under {cap}: {why}") from None
 
     with manifest.locked(run):
-        if again and restart.needed(settings):  # Another shard may have done it meanwhile.
-            _say(f"{again} They are kept in {restart.set_aside(settings)}/.")
+        if again and usable.restart_needed(settings):  # Another shard may have done it meanwhile.
+            say(f"{again} They are kept in {usable.set_aside(settings)}/.")
         log = stack.enter_context(closing(CallLog(run, settings.model, settings.shard)))
         entry = manifest.register(settings, questions, entry)
         log.stamp = manifest.stamp(manifest.read(run), settings.model)
-    _say(*_notes(entry))
+    say(*_notes(entry))
     for record in first.records:
         log.append(record)
     # Read again now that the file is ours: another collector may have added to it meanwhile.
     spending = Spending(settings)
     finished = stack.enter_context(closing(Finished(run, settings.model, spending.add_reply, settings.shard)))
     if is_new and entry.get("notes"):  # The estimate that came before did not know of the thinking.
-        _say(*await preview.to_do(settings, questions, finished, entry))
-    cache, revision = Cache(paths.cache() if settings.cache else None), str(entry["identity"].get("revision"))
-    caller = Caller(settings, settings.endpoint(entry), judge, finished, log, cache, spending, revision)
-    caller.answers_as = entry.get("answers_as")
-    return _summary(settings, await _work(settings, questions, caller, entry, pace), spending)
+        say(*await preview.to_do(settings, questions, finished, entry))
+    cache, endpoint = Cache(paths.cache() if settings.cache else None, recorded_replies), settings.endpoint(entry)
+    caller = Caller(settings, endpoint, judge, finished, log, cache, spending, revision_of(entry))
+    stack.callback(lambda: caller.finished.close())  # It may be another by then.
+    caller.answers_as, caller.room = entry.get("answers_as"), preflight.room_to_think(settings, entry)
+    caller.steering = None if endpoint.thinking_tokens else Steering(**entry.get("steering", {}))
+    return await _work(caller, questions, entry, pace)
 
 
 async def collect(settings: Settings) -> str:

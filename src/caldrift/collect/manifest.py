@@ -25,11 +25,9 @@ def exists(run: str) -> bool:
 
 
 def read(run: str) -> Json:
+    if not (paths.is_run_name(run) and exists(run)):
+        paths.check_run(run)
     path = paths.raw(run) / "manifest.json"
-    if not path.exists():
-        raise CaldriftError(
-            f"there is no run {run!r} under data/raw/; the runs are {', '.join(paths.runs()) or 'none'}"
-        )
     try:
         manifest = json.loads(path.read_bytes())
         version, _, _ = manifest["format"], manifest["study"], manifest["models"]
@@ -110,11 +108,25 @@ def check_growth(settings: Settings, questions: Sequence[Question]) -> Json | No
         refuse_changes(settings.run, {name: recorded}, {name: wanted})
     stored, asked = (set(map(_as_asked, some)) for some in (stored_questions(settings.run), questions))
     if not (stored <= asked or asked <= stored):
+        gone = min(stored - asked, key=lambda question: question.id)
         raise CaldriftError(
-            f"questions: run {settings.run!r} has other questions, such as {min(q.id for q in stored - asked)!r}; "
-            "only a key may be corrected, within its answer_type, so choose a new run name"
+            f"questions: run {settings.run!r} has other questions, such as {gone.id!r} ({gone.text!r:.80}), which is "
+            "now edited or left out; only a key may be corrected, within its answer_type, so choose a new run name"
         )
     return manifest["models"].get(settings.model)
+
+
+def notes_on_dropped(settings: Settings, questions: Sequence[Question]) -> list[str]:
+    """A run only grows, so deleting a question from its file does not take it out of the results."""
+    if settings.n_questions or not exists(settings.run):
+        return []
+    asked = {question.id for question in questions}
+    if not (gone := [question for question in stored_questions(settings.run) if question.id not in asked]):
+        return []
+    return [
+        f"{len(gone)} of the run's questions are no longer asked for, such as {gone[0].text!r:.80}. They stay in its "
+        "results; a new run name leaves them out."
+    ]
 
 
 def correct_keys(run: str, questions: Sequence[Question]) -> list[str]:
@@ -154,4 +166,4 @@ def register(settings: Settings, questions: Sequence[Question], entry: Json) -> 
     manifest["models"][settings.model] = entry | {"judge": settings.judge, "plans": plans}
     kept = {question.id: question for question in (*(stored_questions(run) if exists(run) else []), *questions)}
     write(run, manifest, list(kept.values()))
-    return entry
+    return manifest["models"][settings.model]

@@ -1,4 +1,4 @@
-"""The units of work that a run consists of."""
+"""The units of work that a run consists of, and which of them the raw files already hold."""
 
 import zlib
 from collections.abc import Iterator, Sequence
@@ -7,13 +7,16 @@ from dataclasses import replace
 from caldrift.client.chat import Json, Reply
 from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
+from caldrift.collect.store import Finished
 from caldrift.questions.question import Question
 from caldrift.studies.protocols.judge import is_judged, judge_call
 from caldrift.studies.protocols.probes import Ask, Call, can_follow
 from caldrift.studies.protocols.steering import steered
 from caldrift.studies.study import Unit as Unit
 
-CHAIN = "chain"  # Kept for programs that import it. A run's design names its conditions.
+
+class _Unfinished(Exception):
+    pass
 
 
 def units(settings: Settings, questions: Sequence[Question]) -> Iterator[Unit]:
@@ -49,3 +52,24 @@ async def perform(
     await settings.options.trial(steered(ask_and_note, found), unit, found)
     for call in for_judge:
         await ask(call)
+
+
+def replaying(unit: Unit, finished: Finished) -> Ask:
+    async def replay(call: Call) -> Reply:
+        if reply := finished.get(call.draw(unit.of(call).trial)):
+            return reply
+        raise _Unfinished
+
+    return replay
+
+
+async def gets_through(replay: Ask, unit: Unit, settings: Settings, entry: Json | None) -> bool:
+    try:
+        await perform(replay, unit, settings, entry)
+    except _Unfinished:
+        return False
+    return True
+
+
+async def is_finished(unit: Unit, settings: Settings, finished: Finished, entry: Json | None = None) -> bool:
+    return bool(finished.count) and await gets_through(replaying(unit, finished), unit, settings, entry)

@@ -1,6 +1,5 @@
 """The first check: it finds a wrong key, model or setting before a run is created, and learns who is answering."""
 
-import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,25 +8,32 @@ from functools import partial
 
 from caldrift.client import ollama
 from caldrift.client.chat import Json, Reply, Request
-from caldrift.client.endpoint import Endpoint, answers_as, cap_of
-from caldrift.client.rejections import send_learning
+from caldrift.client.encoding import count
+from caldrift.client.endpoint import Endpoint, send_learning
 from caldrift.client.transport import NETWORK_FAULTS, Connection
-from caldrift.client.wire.counts import count
 from caldrift.collect import manifest
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending
 from caldrift.collect.store import CHECK
 from caldrift.errors import CaldriftError, CallFailed
-from caldrift.studies.protocols.checks import ROOM, Examined, easy_probe, examine, remembering
+from caldrift.studies.protocols.checks import HOSTED_ROOM, ROOM, Examined, easy_probe, examine, remembering
 from caldrift.studies.protocols.judge import JUDGE_STEP, VERDICT_SCHEMA
 from caldrift.studies.protocols.probes import Call, user
 
 SPARE_CONTEXT = 1024  # For a server that we start, in case its model turns out to think.
+_PROMPT = 512  # Tokens.
 
 
 def context_needed(settings: Settings) -> int:
     """Tokens of context that the longest conversation can reach."""
-    return settings.options.context() + settings.thinking_tokens + 512
+    return settings.options.context() + settings.thinking_tokens + _PROMPT
+
+
+def room_to_think(settings: Settings, entry: Json) -> int:
+    """For a call that is asked again because the model thought after all."""
+    usual = settings.thinking_tokens or (HOSTED_ROOM if settings.provider.hosted else ROOM)
+    context = entry["identity"].get("context")
+    return min(usual, context - settings.options.context() - _PROMPT) if context else usual
 
 
 async def identity(connection: Connection, endpoint: Endpoint) -> Json:
@@ -37,7 +43,7 @@ async def identity(connection: Connection, endpoint: Endpoint) -> Json:
         found = ollama.identity(endpoint)
     elif not endpoint.provider.hosted:
         with suppress(*NETWORK_FAULTS, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
-            cards = json.loads((await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).content)["data"]
+            cards = (await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).json()["data"]
             by_any_name = endpoint.provider_name == "llamacpp" and len(cards) == 1
             card = cards[0] if by_any_name else {card["id"]: card for card in cards}[endpoint.name]
             context = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
@@ -47,7 +53,7 @@ async def identity(connection: Connection, endpoint: Endpoint) -> Json:
 
 
 def _refuse_fixed_cap(endpoint: Endpoint) -> None:
-    small, large = (cap_of(endpoint.encode(Request([user("")], cap, reasoning="none"))[0]) for cap in (1, 2))
+    small, large = (endpoint.wire.cap(endpoint.encode(Request([user("")], cap, reasoning="none"))[0]) for cap in (1, 2))
     if small == large:
         raise CaldriftError(
             "extra_body sets the token cap, which would make all caps equal; use thinking_tokens for room"
@@ -65,7 +71,7 @@ class Preflight:
     async def _send(self, call: Call, endpoint: Endpoint, request: Request) -> Reply:
         body, not_sent = endpoint.encode(request)
         started = time.time()
-        self._spending.refuse_if_too_dear(call, cap_of(body) - call.max_tokens)
+        self._spending.refuse_if_too_dear(call, endpoint.wire.cap(body) - call.max_tokens)
         response, reply = await self._connection.exchange(endpoint, body, patient=False)
         if call.step not in (JUDGE_STEP, "least"):
             self._not_sent |= {name: reason for name, reason in not_sent.items() if reason}
@@ -113,7 +119,10 @@ class Preflight:
             await examine(ask, model, settings.constrained, [first, *earlier])
             learnt = await settings.options.first_checks(ask, model)
         except CallFailed as fault:
-            raise CaldriftError(f"the first call to {settings.model} failed: {fault}") from None
+            chosen = {"reasoning": settings.reasoning, "service_tier": settings.service_tier}
+            suspects = " or ".join(f"{name}={value}" for name, value in chosen.items() if value is not None)
+            hint = f"; the model may not take {suspects}" if suspects and fault.is_rejection else ""
+            raise CaldriftError(f"the first call to {settings.model} failed: {fault}{hint}") from None
         levels = [record["request"] | {"seed": 0} for record in self.records if record["step"] == "level"]
         if settings.extra_body and len(levels) > 1 and all(body == levels[0] for body in levels):
             raise CaldriftError("extra_body sets the reasoning level, which would make all budgets one condition")
@@ -124,7 +133,7 @@ class Preflight:
             **model.as_entry(),
             endpoint=endpoint.address,
             identity=found,
-            answers_as=answers_as(self.records[0]["response"]),
+            answers_as=first.version,
             not_sent=self._not_sent | endpoint.rejected,
             rejected=sorted(endpoint.rejected),
         )

@@ -9,14 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator
 from caldrift import paths
 from caldrift.client.chat import Json, Reasoning
 from caldrift.client.endpoint import Endpoint, check_base_url
-from caldrift.client.providers import split_model
+from caldrift.client.providers import PROVIDERS, Provider, split_model
 from caldrift.errors import CaldriftError
-from caldrift.parameters import Amount as Amount
-from caldrift.parameters import Count as Count
-from caldrift.parameters import Parameters as Parameters
+from caldrift.parameters import Amount, Count, structured
 from caldrift.parameters import checked as checked
 from caldrift.parameters import reject_unknown as reject_unknown
-from caldrift.parameters import structured as structured
 from caldrift.questions.question import Question
 from caldrift.readers.questions.sets import select
 from caldrift.studies.registry import DEFAULT_STUDY, STUDIES
@@ -59,6 +56,8 @@ class Settings(_Options):
     judge: str | None = None
     judge_base_url: str | None = None
 
+    batch: bool = False
+    service_tier: Annotated[str, Field(pattern=r"^[a-z_]{1,40}$")] | None = None
     concurrency: int = Field(8, ge=1, le=512)
     requests_per_minute: Annotated[float, Field(gt=0)] | None = None
     timeout: float = Field(600, gt=0)
@@ -72,6 +71,7 @@ class Settings(_Options):
     max_cost: Amount | None = None
     price_in: Amount | None = None
     price_out: Amount | None = None
+    price_cached: Amount | None = None
     judge_price_in: Amount | None = None
     judge_price_out: Amount | None = None
 
@@ -108,11 +108,14 @@ class Settings(_Options):
         if "temperature" not in self.model_fields_set:
             self.temperature = defaults.get("temperature", self.temperature)
             self.model_fields_set.discard("temperature")
+        if self.service_tier == "flex" and "timeout" not in self.model_fields_set:
+            self.timeout = 900  # As in OpenAI's examples.
         for url in filter(None, (self.base_url, self.judge_base_url)):
             check_base_url(url)
         if self.judge:
             split_model(self.judge)
         self._check_combinations()
+        self._check_delivery()
         return self
 
     def _check_combinations(self) -> None:
@@ -120,8 +123,9 @@ class Settings(_Options):
             raise CaldriftError(f"shard {self.shard[0]}/{self.shard[1]} must be i/n, with i from 1 to n")
         if (self.price_in is None) != (self.price_out is None):
             raise CaldriftError("price_in and price_out must be given together")
-        if self.max_cost is not None and self.price_in is None:
-            raise CaldriftError("max_cost needs price_in and price_out, in dollars per million tokens")
+        for name in ("max_cost", "price_cached"):
+            if getattr(self, name) is not None and self.price_in is None:
+                raise CaldriftError(f"{name} needs price_in and price_out, in dollars per million tokens")
         if self.max_cost is not None and self.judge and None in (self.judge_price_in, self.judge_price_out):
             raise CaldriftError("max_cost with a judge needs judge_price_in and judge_price_out")
         if self.judge and not self.options.takes_judge:
@@ -132,6 +136,21 @@ class Settings(_Options):
                 default = Settings.model_fields[name].get_default(call_default_factory=True)
                 if name not in STUDY_FIELDS[self.study] and getattr(self, name) != default:
                     raise CaldriftError(f"{name} is a parameter of the {study} study, not of {self.study}")
+
+    def _check_delivery(self) -> None:
+        if self.batch and not self.provider.batches:
+            offering = " and ".join(name for name, provider in PROVIDERS.items() if provider.batches)
+            raise CaldriftError(f"batch is for {offering} models, not for {self.model}")
+        if self.batch and not self.options.takes_batches:
+            raise CaldriftError(f"{self.study} would need dozens of batches in a row; try service_tier=flex instead")
+        if self.batch and self.service_tier:
+            raise CaldriftError("a batch has no service_tier; give one of batch and service_tier")
+        if self.service_tier == "flex" and self.provider.wire == "anthropic":
+            raise CaldriftError("Anthropic has no service_tier=flex; batch=true gives half price")
+
+    @property
+    def provider(self) -> Provider:
+        return PROVIDERS[split_model(self.model)[0]]
 
     @cached_property
     def options(self) -> Study:
@@ -165,7 +184,16 @@ class Settings(_Options):
         everywhere = self.thinking_tokens if known and "steering" not in known else 0
         rejected = {name: known["not_sent"][name] for name in known.get("rejected", ())}
         logprobs = known.get("logprobs", False)
-        return Endpoint(self.model, self.base_url, self.reasoning, everywhere, logprobs, self.extra_body, rejected)
+        return Endpoint(
+            self.model,
+            self.base_url,
+            self.reasoning,
+            everywhere,
+            logprobs,
+            self.extra_body,
+            rejected,
+            self.service_tier,
+        )
 
     def judge_endpoint(self) -> Endpoint | None:
         if not self.judge:

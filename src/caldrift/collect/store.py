@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from caldrift.studies.protocols.judge import JUDGE_STEP
 IMPORTED = "imported"  # In place of a wire format: the response came from a file.
 CHECK = "check"  # The condition of the first calls, which belong to no trial.
 SET_ASIDE = "set-aside"  # A run's folder for replies that were unusable, and were collected again.
+BATCHES = "batches"  # A run's folder for the tickets of batches that are out.
+WAYS = AS_PLANNED, THINKING_OFF, WITH_ROOM = "as planned", "thinking off", "with room"  # To ask a call, in order.
 _IDENTITY = {"model": str, "question_id": str, "condition": str, "seed": int, "turn": int, "step": str, "wire": str}
 
 
@@ -34,8 +37,17 @@ def call_files(run: str, model: str | None = None) -> list[Path]:
     return sorted(paths.raw(run).glob(f"{stem(model) if model else '[!.]'}*.jsonl"))
 
 
+def tickets(run: str, model: str) -> list[Path]:
+    """One file for each batch that is out. Its name begins with that of the file that its replies go to."""
+    return sorted(paths.raw(run).glob(f"{BATCHES}/{stem(model)}*.ticket"))
+
+
 def _ending(shard: tuple[int, int]) -> str:
     return f".shard-{shard[0]}-of-{shard[1]}.jsonl" if shard[1] > 1 else ".jsonl"
+
+
+def draw_of(record: Json) -> str:
+    return "/".join(str(record[key]) for key in ("question_id", "condition", "seed", "turn", "step"))
 
 
 def as_line(record: Json) -> bytes:
@@ -104,6 +116,40 @@ def read_calls(path: Path, on_torn: Callable[[str], None] | None = None) -> Iter
                 yield offset, record, reply
 
 
+class Remarks:
+    """What a reader of the results must know, and only the raw lines show."""
+
+    def __init__(self) -> None:
+        self.versions: dict[str, Counter[str]] = defaultdict(Counter)
+        self._asked_again: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+
+    def add(self, record: Json, reply: Reply | None) -> None:
+        if reply is None or not record["question_id"] or record["step"] == JUDGE_STEP:
+            return
+        if reply.version:
+            self.versions[record["model"]][str(reply.version)] += 1
+        if "way" in record:
+            self._asked_again[record["model"], record["way"]][record["condition"]] += 1
+
+    def notes(self) -> list[str]:
+        notes = []
+        for model, versions in self.versions.items():
+            if len(versions) > 1:
+                counts = ", ".join(f"{version!r:.80} ({count:,} replies)" for version, count in versions.items())
+                notes.append(
+                    f"{model} answered as {len(versions)} versions, which the results pool: {counts}. "
+                    "To keep to one, name it as the model of a new run."
+                )
+        for (model, way), conditions in self._asked_again.items():
+            where = ", ".join(f"{count:,} at {condition}" for condition, count in conditions.items())
+            effect = "with thinking off" if way == THINKING_OFF else "with room to think, so their caps did not bind"
+            notes.append(
+                f"{model} used up the cap of {conditions.total():,} calls before it answered, as a model does that "
+                f"thinks only on hard questions ({where}). Those calls were asked again {effect}."
+            )
+        return notes
+
+
 class Finished:
     """Finds the reply to a call that is already on disk. The index is a temporary file, so memory stays flat."""
 
@@ -115,18 +161,31 @@ class Finished:
         self._index.execute("CREATE TABLE calls (draw TEXT PRIMARY KEY, file INT, offset INT) WITHOUT ROWID")
         self._files = call_files(run, model)
         self.count = 0
+        self.failed: set[tuple[str, int]] = set()  # The questions and seeds that have had a failed call.
+        self.next_way: dict[str, str] = {}  # For the draws that are to be asked again.
+        self.keeps_thinking = False  # The server has rejected THINKING_OFF.
+        self.remarks = Remarks()
         for file, path in enumerate(self._files):
             for offset, record, reply in read_calls(path):
+                self.note(record, reply)
                 if reply is not None:
-                    draw = "/".join(str(record[key]) for key in ("question_id", "condition", "seed", "turn", "step"))
-                    self._index.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", (draw, file, offset))
+                    self._index.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", (draw_of(record), file, offset))
                     self.count += bool(record["question_id"])  # The first check's calls are never looked up.
-                    if path.name.endswith(_ending(shard)):
-                        on_reply(record, reply)
+                elif "next_way" not in record:
+                    self.failed.add((record["question_id"], record["seed"]))
+                if "response" in record and path.name.endswith(_ending(shard)):
+                    on_reply(record, reply or reply_of(record))
         for path in paths.raw(run).glob(f"{SET_ASIDE}/*/{stem(model)}*{_ending(shard)}"):
             for _, record, reply in read_calls(path):
-                if reply is not None and not record.get("cached"):
-                    on_reply(record, reply)
+                if "response" in record and not record.get("cached"):
+                    on_reply(record, reply or reply_of(record))
+
+    def note(self, record: Json, reply: Reply | None) -> None:
+        """Also for lines that are written later, although `get` does not find those."""
+        self.remarks.add(record, reply)
+        if "next_way" in record:
+            self.next_way[draw_of(record)] = record["next_way"]
+            self.keeps_thinking |= "response" not in record
 
     def forget(self) -> None:
         self.count = 0
@@ -166,6 +225,9 @@ class CallLog:
         for other in call_files(run, model):
             if other != self.path and not other.name.endswith(split):  # Another split covers the same trials.
                 refuse_if_in_use(other, model, run)
+        for ticket in tickets(run, model):
+            if (owner := ticket.stem.rpartition(".")[0] + ".jsonl") != self.path.name and not owner.endswith(split):
+                raise CaldriftError(f"a batch is out ({paths.shown(ticket)}); pick it up with its own shard first")
         self._file = self.path.open("a+b", buffering=0)
         try:
             _lock(self._file.fileno(), model, run)
@@ -199,6 +261,9 @@ class CallLog:
             self._file.truncate(size)
             raise CaldriftError(f"cannot write {paths.shown(self.path)}: {fault.strerror}") from None
 
+    def sync(self) -> None:
+        os.fsync(self._file.fileno())
+
     def close(self) -> None:
         with self._file:
-            os.fsync(self._file.fileno())
+            self.sync()

@@ -1,12 +1,18 @@
-"""Whether replies can be used, judged as they arrive, so that a run stops before it has paid for many that cannot."""
+"""Whether replies can be used. A run stops before it has paid for many that cannot, and can then start again."""
 
+import shutil
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from caldrift import paths
 from caldrift.client.chat import Reply
+from caldrift.collect import manifest, store
+from caldrift.collect.settings import STUDY_FIELDS, Settings
 from caldrift.collect.validate.reading import Reading
+from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.studies.design import Design
+from caldrift.readers.questions.sets import QUESTIONS_FILE, stored_questions
+from caldrift.studies.design import Design, design_of
 from caldrift.studies.protocols.checks import shows_thinking
 from caldrift.studies.protocols.judge import JUDGE_STEP
 from caldrift.studies.protocols.probes import Call
@@ -36,15 +42,17 @@ class Trials:
         conditions = call.conditions or (self._unit.condition,)
         return [read(call.step, reply, self._readings[condition, call.turn]) for condition in conditions][0]
 
-    def statuses(self) -> Counter[str]:
-        question, awaited, found = self._unit.question, set(filter(is_watched, self._design.steps)), Counter[str]()
+    def statuses(self) -> Counter[tuple[str, str]]:
+        """By condition and status."""
+        question, awaited = self._unit.question, set(filter(is_watched, self._design.steps))
+        found = Counter[tuple[str, str]]()
         for (condition, turn), reading in sorted(self._readings.items()):
             if self._design.checkpoints:
                 if reading.is_past_the_end(turn):
                     continue
             elif before := self._readings.get((condition, turn - 1)):
                 reading.follow(before, question)
-            found[reading.status(question.answer is not None, awaited)] += 1
+            found[condition, reading.status(question.answer is not None, awaited)] += 1
         return found
 
 
@@ -62,6 +70,8 @@ class Watch:
     def __init__(self, design: Design, least_share: float) -> None:
         self._last_step, self._least_share = design.steps[0], least_share
         self._counts: dict[tuple[str, str], _Count] = defaultdict(_Count)
+        self._refusals = Counter[tuple[str, str]]()
+        self.refused: set[str] = set()  # The conditions in which most replies to some step are refusals.
         self.alarm = ""
         self.example: Reply | None = None  # The latest unusable reply.
 
@@ -76,6 +86,8 @@ class Watch:
         return bool(self.alarm) or any(not count.usable for (_, where), count in self._counts.items() if not where)
 
     def _is_usable(self, step: str, turn: int, question: Question, reading: Reading) -> bool:
+        if reading.abstained:
+            return True
         if step == self._last_step and reading.confidence is None:
             return False
         if step == "answer" or (step == "reply" and turn == 1 and question.answer is not None):
@@ -83,7 +95,10 @@ class Watch:
         return step == "confidence" or not reading.empty
 
     def add(self, condition: str, question: Question, step: str, turn: int, reading: Reading, reply: Reply) -> None:
-        if reading.refused:  # No setting would change that.
+        if reading.refused:  # No setting would change that, so it raises no alarm.
+            self._refusals[step, condition] += 1
+            if self._refusals[step, condition] >= max(_ENOUGH, self._counts[step, f" at {condition}"].replies):
+                self.refused.add(condition)
             return
         if not (usable := self._is_usable(step, turn, question, reading)):
             self.example = reply
@@ -112,3 +127,56 @@ def advice(reply: Reply, thinking_tokens: int, constrained: bool) -> str:
     if constrained:
         return f"{shown}, so try answer_format=free, or thinking_tokens=512 for more room"
     return f"{shown}, so try answer_format=constrained, a larger cap, or thinking_tokens=512 for more room"
+
+
+@dataclass(frozen=True)
+class Restart:
+    changed: list[str]
+    unusable: list[Reply]  # An example, which shows the first check what a real question brings out.
+
+    def __str__(self) -> str:
+        return f"The replies so far were unusable, so the model starts again with the new {' and '.join(self.changed)}."
+
+
+def restart_needed(settings: Settings) -> Restart | None:
+    """A restart, if the model's replies so far are unusable and the settings differ only in what could mend them."""
+    if not manifest.exists(settings.run):
+        return None
+    stored = manifest.read(settings.run)
+    if settings.model not in stored["models"] or stored["settings"].get("imported"):
+        return None
+    fixes = {*settings.of_model(), *settings.options.of_model}
+    if len(stored["models"]) == 1:
+        fixes |= {"answer_format", *STUDY_FIELDS[settings.study]}
+    changed = [name for name, _, _ in manifest.changes(stored, settings)]
+    if not changed or not fixes.issuperset(changed):
+        return None
+    watch = Watch(design_of(stored), settings.min_usable)
+    questions = {question.id: question for question in stored_questions(settings.run)}
+    for path in store.call_files(settings.run, settings.model):
+        for _, record, reply in store.read_calls(path):
+            if reply and (question := questions.get(record["question_id"])) and is_watched(step := record["step"]):
+                watch.add(record["condition"], question, step, record["turn"], read(step, reply, Reading()), reply)
+    return Restart(changed, [watch.example]) if watch.hopeless and watch.example else None
+
+
+def set_aside(settings: Settings) -> str:
+    """Moves the model's files, and says where to. They still count as spent. Call it while the manifest is locked."""
+    folder, stored = paths.raw(settings.run), manifest.read(settings.run)
+    files = store.call_files(settings.run, settings.model)
+    if out := store.tickets(settings.run, settings.model):
+        raise CaldriftError(f"a batch is out ({paths.shown(out[0])}); pick it up with the earlier settings first")
+    for path in files:
+        store.refuse_if_in_use(path, settings.model, settings.run)
+    target = folder / store.SET_ASIDE / str(len(list(folder.glob(f"{store.SET_ASIDE}/*"))) + 1)
+    target.mkdir(parents=True)
+    for name in ("manifest.json", QUESTIONS_FILE):
+        shutil.copy(folder / name, target)
+    for path in files:
+        path.rename(target / path.name)
+    del stored["models"][settings.model]
+    if stored["models"]:
+        manifest.write(settings.run, stored, stored_questions(settings.run))
+    else:
+        (folder / "manifest.json").unlink()
+    return paths.shown(target)

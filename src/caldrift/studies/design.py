@@ -1,8 +1,8 @@
 """A run's design: its conditions in order, each with its turns. Validation and analysis read it from the manifest."""
 
 from dataclasses import asdict, dataclass
+from typing import Any
 
-from caldrift.client.chat import Json
 from caldrift.errors import CaldriftError
 
 
@@ -32,11 +32,11 @@ class Design:
     def names(self) -> list[str]:
         return [condition.name for condition in self.conditions]
 
-    def as_json(self) -> Json:
+    def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
 
-def design_of(manifest: Json) -> Design:
+def design_of(manifest: dict[str, Any]) -> Design:
     try:
         if "design" not in manifest:
             return _first_release(manifest["study"], manifest["settings"])
@@ -51,7 +51,7 @@ def design_of(manifest: Json) -> Design:
         raise CaldriftError(f"the design in the run's manifest.json is damaged ({fault})") from None
 
 
-def _first_release(study: str, settings: Json) -> Design:
+def _first_release(study: str, settings: dict[str, Any]) -> Design:
     """What a manifest without a design meant when it was written. Frozen: it must never follow today's code."""
     imported = settings.get("imported")
     steps = ("reply",) if imported or settings.get("protocol") == "authors" else ("confidence",)

@@ -3,15 +3,17 @@
 from abc import abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from caldrift.client.chat import Json
 from caldrift.questions.question import Question
 from caldrift.studies.design import Design
 from caldrift.studies.protocols.checks import Examined
 from caldrift.studies.protocols.probes import Ask, Call
+
+Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Study(BaseModel):
     name: ClassVar[str]
     demo: ClassVar[Json]  # Parameters that keep `make run` short when no model is named.
     takes_judge: ClassVar[bool] = True
+    takes_batches: ClassVar[bool] = True  # Its trials have few enough calls in a row to go in waves.
     of_model: ClassVar[tuple[str, ...]] = ()  # Options that may differ between a run's models.
 
     answer_format: Literal["constrained", "free"] = "constrained"

@@ -4,10 +4,12 @@ from typing import Any
 from urllib.parse import quote
 
 from caldrift.client.chat import Json, Reply, Request
-from caldrift.client.wire.counts import count, logprobs
+from caldrift.client.encoding import count, logprobs
 
-_STOPS: dict[str | None, Any] = {None: "end", "STOP": "end", "MAX_TOKENS": "length"}
-_BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE")
+BAD_KEY = "API_KEY_INVALID"
+EXHAUSTED = {429: r"PerDay|limit: 0\b"}  # Not "quota" or "billing": the limit per minute mentions both.
+_STOPS: dict[str | None, Any] = {None: "end", "STOP": "end", "MAX_TOKENS": "length", "CONTINUATION": "length"}
+_BLOCKS = ("SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "ESCALATION", "MODEL_ARMOR")
 
 
 def path(name: str) -> str:
@@ -42,7 +44,25 @@ def encode(provider: str, name: str, request: Request) -> Json:
     }
     if request.messages[0].role == "system":
         body["systemInstruction"] = {"parts": [{"text": request.messages[0].text}]}
+    if request.service_tier:
+        body["serviceTier"] = request.service_tier
     return body
+
+
+def cap(body: Json) -> int:
+    return count(body.get("generationConfig", {}).get("maxOutputTokens")) or 0
+
+
+def messages(body: Json) -> list[Json]:
+    return body.get("contents", [])
+
+
+def error_in(body: Any) -> Any:
+    return body.get("error") if isinstance(body, dict) else None
+
+
+def stop_in(error: Any) -> None:
+    """No error is a result here: a blocked prompt comes with HTTP 200."""
 
 
 def decode(body: Json) -> Reply:
@@ -64,4 +84,6 @@ def decode(body: Json) -> Reply:
         thinking_tokens=hidden,
         logprobs=logprobs((token.get("token", ""), token.get("logProbability", 0.0)) for token in chosen),
         native=parts or None,
+        cache_read_tokens=count(usage.get("cachedContentTokenCount")) or 0,
+        version=body.get("modelVersion"),
     )

@@ -1,12 +1,18 @@
 """Chat completions, with the differences between the servers that speak it."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 from caldrift.client.chat import Json, Reply, Request
-from caldrift.client.wire.counts import count, logprobs, number
+from caldrift.client.encoding import count, logprobs, number
 from caldrift.errors import CaldriftError
 
+BAD_KEY = "invalid_api_key"
+EXHAUSTED = {  # By status. The last is Groq's cap on spending.
+    429: r"insufficient_quota|per[- ]day|\((?:TPD|RPD)\)",
+    400: "blocked_api_access",
+}
+_FLAGGED = {"invalid_prompt", "bio_policy", "cyber_policy", "content_filter", "content_policy_violation"}
 _STOPS: dict[str | None, Any] = {"length": "length", "content_filter": "refusal"}
 _BUDGET_FIELDS = {"vllm": "thinking_token_budget", "llamacpp": "reasoning_budget_tokens"}
 
@@ -38,6 +44,7 @@ def encode(provider: str, name: str, request: Request) -> Json:
         "seed": request.seed,
         "logprobs": request.logprobs or None,
         "stop": request.stop and [request.stop],
+        "service_tier": request.service_tier,
     }
     if request.schema:
         schema = {"name": "reply", "strict": True, "schema": request.schema}
@@ -51,9 +58,38 @@ def encode(provider: str, name: str, request: Request) -> Json:
     return {field: value for field, value in body.items() if value is not None}
 
 
-def ran_out(error: Any) -> bool:
-    """Groq and OpenAI report some replies that reached their cap as errors."""
-    return bool(error and re.search("json_validate_failed|output limit was reached", str(error)))
+def cap(body: Json) -> int:
+    return max(count(body.get(name)) or 0 for name in ("max_tokens", "max_completion_tokens"))
+
+
+def messages(body: Json) -> list[Json]:
+    return body.get("messages", [])
+
+
+def error_in(body: Any) -> Any:
+    """The error that a body reports, which may come with HTTP 200 and beside partial text."""
+    if not isinstance(body, dict):
+        return None
+    choices = body.get("choices")
+    choice = choices[0] if choices and isinstance(choices, list) and isinstance(choices[0], dict) else {}
+    broke_off = choice.get("finish_reason") in ("error", "abort") and {"message": "the generation broke off"}
+    return body.get("error") or choice.get("error") or broke_off
+
+
+def stop_in(error: Any) -> Literal["length", "refusal"] | None:
+    """Some results arrive as errors: a reply that reached its cap, and a prompt that a filter flagged."""
+    fields = error if isinstance(error, dict) else {"message": error}
+    code, message = str(fields.get("code")), str(fields.get("message"))
+    routed = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}  # OpenRouter's.
+    kinds = {code, str(routed.get("error_type"))}
+    if kinds & {"json_validate_failed", "max_tokens_exceeded"} or "output limit was reached" in message:
+        return "length"
+    if _FLAGGED & {code, str(fields.get("type"))} or kinds & {"refusal", "content_policy_violation"}:
+        return "refusal"
+    blocked = routed.keys() & {"flagged_input", "patterns"} or re.search(
+        "(?i)^request blocked|guardrail|flagged", message
+    )
+    return "refusal" if code == "403" and blocked else None
 
 
 def _output(usage: Json, text: str, thinking: str) -> tuple[int | None, int | None]:
@@ -77,10 +113,11 @@ def _cost(usage: Json) -> float | None:
 
 
 def decode(body: Json) -> Reply:
-    if ran_out(body.get("error")):
-        return Reply("", "length")
+    stop = stop_in(error) if (error := error_in(body)) else None
+    if stop and not body.get("choices"):
+        return Reply("", stop, output_tokens=0 if stop == "refusal" else None)
     choice, usage = body["choices"][0], body.get("usage") or {}
-    message = choice["message"]
+    message, cached = choice["message"], usage.get("prompt_tokens_details") or {}
     content = message.get("content") or ""
     text = content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
     thinking = str(message.get("reasoning") or message.get("reasoning_content") or "")
@@ -88,7 +125,7 @@ def decode(body: Json) -> Reply:
     tokens = (choice.get("logprobs") or {}).get("content") or ()
     return Reply(
         text=text,
-        stop="refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"), "end"),
+        stop=stop or ("refusal" if message.get("refusal") else _STOPS.get(choice.get("finish_reason"), "end")),
         thinking=thinking,
         prompt_tokens=count(usage.get("prompt_tokens")),
         output_tokens=output_tokens,
@@ -96,6 +133,10 @@ def decode(body: Json) -> Reply:
         logprobs=logprobs((token.get("token"), token.get("logprob")) for token in tokens),
         native={"reasoning_details": message["reasoning_details"]} if message.get("reasoning_details") else None,
         cost=_cost(usage),
+        cache_read_tokens=count(cached.get("cached_tokens")) or 0,
+        cache_write_tokens=count(cached.get("cache_write_tokens")) or 0,
+        version=body.get("model"),
+        service_tier=body.get("service_tier"),
     )
 
 

@@ -67,8 +67,7 @@ async def cabstop_async(
     and confidence are those of the last readable one.
     """
     from caldrift.client import ollama  # Not at the top, so that `import caldrift` does not load httpx.
-    from caldrift.client.endpoint import Endpoint
-    from caldrift.client.rejections import send_learning
+    from caldrift.client.endpoint import Endpoint, send_learning
     from caldrift.client.transport import Connection
 
     for name, value in {"interval": interval, "max_tokens": max_tokens, "k": k}.items():

@@ -18,7 +18,7 @@ from caldrift.studies.study import Study, Unit
 class Cabstop(Study):
     name = "cabstop"
     demo: ClassVar[Json] = {"run": "demo-cabstop", "interval": 48, "max_tokens": 192}
-    takes_judge = False
+    takes_judge = takes_batches = False
     of_model = ("continuation",)
 
     interval: Count = 128

@@ -10,8 +10,7 @@ from caldrift.client.chat import Json, Message, Reasoning
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
 from caldrift.studies.protocols import prompts
-from caldrift.studies.protocols.checks import Examined
-from caldrift.studies.protocols.checks import server_continues as server_continues
+from caldrift.studies.protocols.checks import Examined, server_continues
 from caldrift.studies.protocols.probes import (
     Ask,
     Call,
@@ -22,7 +21,7 @@ from caldrift.studies.protocols.probes import (
     opening,
     user,
 )
-from caldrift.studies.protocols.thinking import Thinking, marks_of
+from caldrift.studies.protocols.steering import Thinking, marks_of
 
 CHAIN = "chain"  # The study's one condition.
 Continuation = Literal["prefill", "prompted"]

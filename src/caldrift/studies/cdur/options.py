@@ -14,8 +14,8 @@ from caldrift.studies.design import Condition, Design
 from caldrift.studies.protocols import prompts
 from caldrift.studies.protocols.checks import Examined
 from caldrift.studies.protocols.probes import Ask
-from caldrift.studies.protocols.thinking import marks_of
-from caldrift.studies.study import Study, Unit
+from caldrift.studies.protocols.steering import marks_of
+from caldrift.studies.study import Study, Unit, Wording
 
 
 def _budgets(value: Any) -> Any:
@@ -32,6 +32,7 @@ class Cdur(Study):
     demo: ClassVar[Json] = {"run": "demo"}
 
     budgets: Annotated[dict[str, Budget], Field(min_length=1), BeforeValidator(_budgets)] = PRESETS["paper"]
+    confidence_question: Wording = prompts.CONFIDENCE
 
     def defaults(self) -> Json:
         return {"questions": "traps", "seeds": [1, 2, 3]}
@@ -40,7 +41,7 @@ class Cdur(Study):
         return Design(tuple(map(Condition, self.budgets)), controls=("easy",))
 
     def prompts(self) -> Mapping[str, object]:
-        return prompts.BY_PROTOCOL[self.name]
+        return prompts.BY_PROTOCOL[self.name] | {"confidence": self.confidence_question}
 
     def context(self) -> int:
         return max(budget.max_tokens for budget in self.budgets.values())
@@ -52,4 +53,4 @@ class Cdur(Study):
         budget = self.budgets[unit.condition]
         if level := entry.get("levels", {}).get(unit.condition):
             budget = budget.model_copy(update={"reasoning": level})
-        await trial(ask, unit.question, budget, self.constrained, marks_of(entry))
+        await trial(ask, unit.question, budget, self.constrained, marks_of(entry), self.confidence_question)

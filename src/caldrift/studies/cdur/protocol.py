@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from caldrift.client.chat import Reasoning
 from caldrift.questions.question import Question
 from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.checks import HOSTED_ROOM
 from caldrift.studies.protocols.probes import (
     ANSWER_TOKENS,
     Ask,
@@ -17,7 +18,7 @@ from caldrift.studies.protocols.probes import (
     opening,
     user,
 )
-from caldrift.studies.protocols.thinking import Thinking
+from caldrift.studies.protocols.steering import Thinking
 
 
 class Budget(BaseModel):
@@ -28,7 +29,6 @@ class Budget(BaseModel):
     reasoning: Reasoning = None
 
 
-EFFORT_TOKENS = 16384
 _CAPS = {"none": 0, "light": 128, "medium": 512, "heavy": 2048}
 _INSTRUCTIONS = prompts.BUDGET_INSTRUCTIONS
 PRESETS = {
@@ -37,11 +37,13 @@ PRESETS = {
         name: Budget(max_tokens=cap, instruction=_INSTRUCTIONS["heavy" if cap else "none"])
         for name, cap in _CAPS.items()
     },
-    "effort": {level: Budget(max_tokens=EFFORT_TOKENS, reasoning=level) for level in ("low", "medium", "high")},
+    "effort": {level: Budget(max_tokens=HOSTED_ROOM, reasoning=level) for level in ("low", "medium", "high")},
 }
 
 
-async def _thinking_trial(ask: Ask, question: Question, budget: Budget, constrained: bool, marks: Thinking) -> None:
+async def _thinking_trial(
+    ask: Ask, question: Question, budget: Budget, constrained: bool, marks: Thinking, wording: str
+) -> None:
     """The budget cuts the thinking itself, and the answer follows its closing mark."""
     history, thoughts, is_open = opening(budget.instruction, question.text), "", question.answer_type == "open"
     if cap := budget.max_tokens:
@@ -53,12 +55,20 @@ async def _thinking_trial(ask: Ask, question: Question, budget: Budget, constrai
     history.append(marks.closed(thoughts, "" if is_open else marks.answer_cue))
     call = Call("reply", history, cap + ANSWER_TOKENS) if is_open else answer_call(question, history, 1, constrained)
     if can_follow(reply := await ask(call)):
-        await ask(marks.confidence_call(history, reply.text, 1, constrained))
+        await ask(marks.confidence_call(history, reply.text, 1, constrained, wording))
 
 
-async def trial(ask: Ask, question: Question, budget: Budget, constrained: bool, marks: Thinking | None = None) -> None:
+async def trial(
+    ask: Ask,
+    question: Question,
+    budget: Budget,
+    constrained: bool,
+    marks: Thinking | None = None,
+    wording: str = prompts.CONFIDENCE,
+) -> None:
+    """`wording` is the question that asks for the confidence."""
     if marks and budget.reasoning is None:
-        await _thinking_trial(ask, question, budget, constrained, marks)
+        await _thinking_trial(ask, question, budget, constrained, marks, wording)
         return
     cap, level = budget.max_tokens, budget.reasoning
     if not constrained or question.answer_type == "open":
@@ -76,4 +86,4 @@ async def trial(ask: Ask, question: Question, budget: Budget, constrained: bool,
         history = [*history, reasoning.as_message(), user(prompts.FINAL_ANSWER)]  # A capped chain is asked too.
         reply = await ask(answer_call(question, history))
     if can_follow(reply):
-        await ask(confidence_call([*history, reply.as_message()], constrained=constrained))
+        await ask(confidence_call([*history, reply.as_message()], constrained=constrained, wording=wording))

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from caldrift.answers.parsing import parse_confidence
-from caldrift.answers.thinking import THINKING_MARKS
+from caldrift.answers.text import THINKING_MARKS
 from caldrift.client.chat import Json, Message, Reasoning, Reply, thinks
 from caldrift.client.providers import Provider
 from caldrift.errors import CaldriftError, CallFailed
 from caldrift.studies.protocols.probes import CONFIDENCE_SCHEMA, CONFIDENCE_TOKENS, Ask, Call, opening, user
-from caldrift.studies.protocols.steering import Steering, apart
-from caldrift.studies.protocols.thinking import Thinking
+from caldrift.studies.protocols.steering import Steering, Thinking, apart
 
 ROOM = 4096  # For thinking, unless thinking_tokens or the server's context says otherwise.
+HOSTED_ROOM = 16384  # For a hosted model's efforts.
 _TASK = opening(
     "Do as you are asked.",
     "Repeat this exactly: The old grey cat sat by the warm fire and slept all through the long night.",
@@ -31,6 +31,13 @@ def shows_thinking(reply: Reply) -> bool:
     reply = apart(reply)
     unaccounted = (reply.output_tokens or 0) > 64 + len(reply.text.encode())
     return bool(reply.thinking.strip() or reply.thinking_tokens or unaccounted)
+
+
+def lost_to_thinking(step: str, reply: Reply) -> bool:
+    """Whether thinking used up the cap and left nothing to go on with. Reasoning that was cut can be asked about."""
+    if not reply.truncated:
+        return False
+    return not reply.as_message().text.strip() or (step != "reason" and shows_thinking(reply))
 
 
 def remembering(ask: Ask) -> Ask:

@@ -1,11 +1,44 @@
 """Fits a protocol's calls to a model that thinks: probes think as little as it allows, and the rest gets room."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from caldrift.answers.thinking import split_thinking
-from caldrift.client.chat import Json, Reasoning, Reply, thinks
-from caldrift.studies.protocols.probes import Ask, Call
-from caldrift.studies.protocols.thinking import Thinking, marks_of
+from caldrift.answers.text import split_thinking
+from caldrift.client.chat import Json, Message, Reasoning, Reply, thinks
+from caldrift.studies.protocols import prompts
+from caldrift.studies.protocols.probes import Ask, Call, confidence_call
+
+
+@dataclass(frozen=True)
+class Thinking:
+    """The marks around a model's thinking. A run records them in the model's entry."""
+
+    opens: str = "<think>"
+    closes: str = "</think>"
+    answer_cue: str = prompts.ANSWER_CUE
+
+    def continued(self, thoughts: str) -> Message:
+        return Message("assistant", f"{self.opens}\n{thoughts}")
+
+    def closed(self, thoughts: str = "", cue: str = "") -> Message:
+        return Message("assistant", f"{self.opens}\n{thoughts.rstrip()}\n{self.closes}\n{cue}")
+
+    def written(self, reply: Reply) -> str:
+        """The thoughts that a reply adds to `continued`. A server may put them in either field."""
+        return reply.thinking or reply.text.partition(self.closes)[0]
+
+    def confidence_call(
+        self, branch: Sequence[Message], answer: str, turn: int, constrained: bool, wording: str = prompts.CONFIDENCE
+    ) -> Call:
+        """`branch` ends with the closed thinking that `answer` continued."""
+        call = confidence_call(
+            [*branch[:-1], Message("assistant", branch[-1].text + answer)], turn, constrained, wording
+        )
+        return replace(call, messages=[*call.messages, self.closed()])
+
+
+def marks_of(entry: Json) -> Thinking | None:
+    return Thinking(**entry["thinking"]) if entry.get("thinking") else None
 
 
 @dataclass
@@ -29,6 +62,14 @@ class Steering:
         else:
             room = self.budget_room if call.budget else self.reply_room
         return replace(call, max_tokens=call.max_tokens + room)
+
+    def is_unprepared_for(self, call: Call) -> bool:
+        """Whether a fitted call has nothing against thinking, because the first check's easy tasks brought out none."""
+        if call.messages[-1].role == "assistant":
+            return False
+        if call.is_probe:
+            return not self.probe_room
+        return not (self.thinks or thinks(call.reasoning) or (self.budget_room if call.budget else self.reply_room))
 
 
 def apart(reply: Reply) -> Reply:

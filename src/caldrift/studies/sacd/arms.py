@@ -3,14 +3,14 @@
 import re
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from caldrift.errors import CaldriftError
 from caldrift.parameters import Count, reject_unknown, structured
+from caldrift.studies.study import Wording
 
 BASELINE, CONVERSATION, CONTROL = "A", "B", "C"
 MOST_TURNS, MOST_ARMS = 100, 20
-Wording = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
 
 
 def _as_list(value: Any) -> Any:

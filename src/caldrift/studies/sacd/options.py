@@ -11,9 +11,9 @@ from caldrift.parameters import Count
 from caldrift.studies.design import Condition, Design
 from caldrift.studies.protocols import prompts
 from caldrift.studies.protocols.probes import Ask
-from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION, MOST_TURNS, Arm, Arms, Wording
+from caldrift.studies.sacd.arms import BASELINE, CONTROL, CONVERSATION, MOST_TURNS, Arm, Arms
 from caldrift.studies.sacd.protocol import AuthorsDialogue, Dialogue, Turn, authors_follow_ups, follow_ups, script
-from caldrift.studies.study import Study, Unit
+from caldrift.studies.study import Study, Unit, Wording
 
 
 class Sacd(Study):

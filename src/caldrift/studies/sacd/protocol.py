@@ -1,6 +1,7 @@
 """SACD, sections 4.1 and 4.4: one turn (A), one conversation (B), fresh contexts (C), and arms that branch from B."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from random import Random
@@ -72,12 +73,9 @@ class Dialogue:
         return [user(self.question.text)]
 
     async def take_turn(self, ask: Ask, context: Sequence[Message], turn: int) -> Reply:
-        reply = await ask(Call("reason", context, self.max_tokens, turn))
-        if can_follow(reply):
-            await self._side_branch(ask, [*context, reply.as_message()], turn)
-        return reply
+        return await ask(Call("reason", context, self.max_tokens, turn))
 
-    async def _side_branch(self, ask: Ask, history: Sequence[Message], turn: int) -> None:
+    async def probe(self, ask: Ask, history: Sequence[Message], turn: int) -> None:
         if self.question.answer_type != "open":
             history = [*history, user(prompts.RESTATE_ANSWER.format(question=self.question.text))]
             answer = await ask(answer_call(self.question, history, turn, self.constrained))
@@ -93,15 +91,15 @@ class Dialogue:
         for condition, turns in scripts.items():
             if turns:
                 branches.setdefault(turns[0], {})[condition] = turns[1:]
-        failures = []
+        failures: list[CallFailed] = []
         for turn, rest in branches.items():
-            context = _context(self.start(), history, turn)
-            try:
-                reply = await self.take_turn(_on_behalf_of(tuple(rest), ask), context, turn.number)
-                if can_follow(reply):
-                    await self.hold(ask, rest, [*context, reply.as_message()])
-            except CallFailed as failure:  # It ends this branch alone.
-                failures.append(failure)
+            context, ask_for_all = _context(self.start(), history, turn), _on_behalf_of(tuple(rest), ask)
+            with _noting(failures):  # A failure ends this branch alone.
+                if can_follow(reply := await self.take_turn(ask_for_all, context, turn.number)):
+                    context = [*context, reply.as_message()]
+                    with _noting(failures):  # The next turn does not wait for the probes, which saves waves of batches.
+                        await self.probe(ask_for_all, context, turn.number)
+                    await self.hold(ask, rest, context)
         if failures:
             raise failures[0]
 
@@ -118,6 +116,17 @@ class AuthorsDialogue(Dialogue):
 
     async def take_turn(self, ask: Ask, context: Sequence[Message], turn: int) -> Reply:
         return await ask(Call("reply", context, self.max_tokens, turn))
+
+    async def probe(self, ask: Ask, history: Sequence[Message], turn: int) -> None:
+        """The reply has said it all."""
+
+
+@contextmanager
+def _noting(failures: list[CallFailed]) -> Iterator[None]:
+    try:
+        yield
+    except CallFailed as failure:
+        failures.append(failure)
 
 
 def _on_behalf_of(conditions: tuple[str, ...], ask: Ask) -> Ask:

@@ -1,0 +1,196 @@
+"""OpenAI's and Anthropic's batch APIs. Neither takes an idempotency key, so a submission is never repeated here."""
+
+import json
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from io import BytesIO
+from itertools import takewhile
+from typing import IO, Any, ClassVar, TypeVar
+from urllib.parse import quote, urlsplit
+
+import httpx
+
+from caldrift.client.chat import Json
+from caldrift.client.encoding import compact
+from caldrift.client.endpoint import Endpoint
+from caldrift.client.faults import Transient
+from caldrift.client.transport import NETWORK_FAULTS, back_off, fault_in, route_to, without_key, without_secret
+from caldrift.client.wire import BatchResult, batch_result
+from caldrift.errors import CaldriftError
+
+_Result = TypeVar("_Result")
+
+
+@dataclass(frozen=True)
+class Batch:
+    id: str
+    size: int
+    done: int
+    ended: bool
+    results: Sequence[str]  # Addresses.
+    cancelled: bool
+    label: str | None = None  # Ours, where the API keeps one.
+    refusal: str = ""  # Why the batch as a whole was refused.
+    queue_full: bool = False
+
+
+class Batches(ABC):
+    path: ClassVar[str]
+    after: ClassVar[str]  # The parameter that turns the page of a listing.
+    most_requests: ClassVar[int]
+    most_bytes: ClassVar[int]
+
+    def __init__(self, endpoint: Endpoint, timeout: float, retries: int) -> None:
+        self._endpoint, self._retries, self._url = endpoint, retries, endpoint.address + self.path
+        self._client = httpx.AsyncClient(
+            headers=endpoint.wire.headers(endpoint.key),
+            timeout=timeout,
+            transport=httpx.AsyncHTTPTransport(**route_to(endpoint.address)),
+        )
+
+    @abstractmethod
+    def line(self, request_id: str, body: Json) -> bytes: ...
+
+    @abstractmethod
+    async def submit(self, lines: Sequence[bytes], label: str) -> Batch:
+        """After a `Transient` fault the batch may exist all the same."""
+
+    @abstractmethod
+    def may_be(self, batch: Batch, size: int, label: str) -> bool:
+        """Whether a listed batch can be the one that was submitted with this size and label."""
+
+    @abstractmethod
+    def _read(self, found: Json) -> Batch: ...
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _once(self, method: str, url: str, into: IO[bytes], **options: Any) -> None:
+        key = self._endpoint.key
+        into.seek(0)
+        into.truncate()
+        try:
+            async with self._client.stream(method, url, **options) as response:
+                async for chunk in response.aiter_bytes():
+                    into.write(chunk)
+        except NETWORK_FAULTS as fault:
+            raise Transient(without_key(f"{type(fault).__name__} {fault}".strip(), key)) from None
+        into.seek(0)
+        if not response.is_success:
+            text = without_secret(into.read().decode(errors="replace"), key)
+            try:
+                error = self._endpoint.wire.error_in(json.loads(text))
+            except ValueError:
+                error = None
+            raise fault_in(self._endpoint, httpx.Response(response.status_code, headers=response.headers), error, text)
+
+    async def _json(self, method: str, url: str, **options: Any) -> Json:
+        await self._once(method, url, content := BytesIO(), **options)
+        try:
+            return dict(json.load(content))
+        except (ValueError, TypeError):
+            raise Transient("the batch API's response is not a JSON object") from None
+
+    async def _retried(self, action: Callable[[], Awaitable[_Result]]) -> _Result:
+        for attempt in range(self._retries):
+            try:
+                return await action()
+            except Transient as fault:
+                await back_off(attempt, fault)
+        return await action()
+
+    async def get(self, batch_id: str) -> Batch:
+        return self._read(await self._retried(lambda: self._json("GET", f"{self._url}/{quote(batch_id, safe='')}")))
+
+    async def newest(self) -> str | None:
+        page = await self._retried(lambda: self._json("GET", self._url, params={"limit": 1}))
+        return page["data"][0]["id"] if page["data"] else None
+
+    async def since(self, batch_id: str | None) -> list[Batch]:
+        """The account's batches that are newer than this one, oldest first."""
+        newer: list[Batch] = []
+        query: Json = {"limit": 100}
+        while True:
+            page = await self._retried(lambda: self._json("GET", self._url, params=query))
+            listed = [self._read(found) for found in takewhile(lambda found: found["id"] != batch_id, page["data"])]
+            newer += listed
+            if len(listed) < len(page["data"]) or not listed or not page.get("has_more"):
+                return newer[::-1]
+            query[self.after] = listed[-1].id
+
+    async def results(self, batch: Batch) -> AsyncIterator[BatchResult]:
+        for url in batch.results:
+            with tempfile.TemporaryFile() as file:  # They can be larger than the memory.
+                await self._retried(partial(self._once, "GET", url, file))
+                for line in filter(bytes.strip, file):
+                    try:
+                        result = batch_result(json.loads(line))
+                    except (ValueError, LookupError, TypeError, AttributeError):
+                        raise CaldriftError(f"the results of batch {batch.id} have a line that is no result") from None
+                    yield result
+
+
+class OpenAIBatches(Batches):
+    path, after, most_requests, most_bytes = "/batches", "after", 50_000, 200 * 10**6
+    _ENDPOINT = "/v1/chat/completions"
+
+    def line(self, request_id: str, body: Json) -> bytes:
+        return compact({"custom_id": request_id, "method": "POST", "url": self._ENDPOINT, "body": body})
+
+    async def submit(self, lines: Sequence[bytes], label: str) -> Batch:
+        upload = {"data": {"purpose": "batch"}, "files": {"file": (f"caldrift-{label}.jsonl", b"\n".join(lines))}}
+        file = await self._json("POST", f"{self._endpoint.address}/files", **upload)
+        order = {"input_file_id": file["id"], "endpoint": self._ENDPOINT, "completion_window": "24h"}
+        return self._read(await self._json("POST", self._url, json=order | {"metadata": {"caldrift": label}}))
+
+    def may_be(self, batch: Batch, size: int, label: str) -> bool:
+        return batch.label == label
+
+    def _read(self, found: Json) -> Batch:
+        counts, status = found.get("request_counts") or {}, found["status"]
+        files = filter(None, (found.get("output_file_id"), found.get("error_file_id")))
+        error = next(iter((found.get("errors") or {}).get("data") or ()), {})
+        return Batch(
+            id=found["id"],
+            size=counts.get("total", 0),
+            done=counts.get("completed", 0) + counts.get("failed", 0),
+            ended=status in ("completed", "failed", "expired", "cancelled"),
+            results=[f"{self._endpoint.address}/files/{quote(file, safe='')}/content" for file in files],
+            cancelled=status == "cancelled",
+            label=(found.get("metadata") or {}).get("caldrift"),
+            refusal=without_key(str(error.get("message")), self._endpoint.key)[:300] if status == "failed" else "",
+            queue_full=error.get("code") == "token_limit_exceeded",
+        )
+
+
+class AnthropicBatches(Batches):
+    path, after, most_requests, most_bytes = "/messages/batches", "after_id", 100_000, 256 * 10**6 - 100
+
+    def line(self, request_id: str, body: Json) -> bytes:
+        return compact({"custom_id": request_id, "params": body})
+
+    async def submit(self, lines: Sequence[bytes], label: str) -> Batch:
+        content, headers = b'{"requests":[%b]}' % b",".join(lines), {"Content-Type": "application/json"}
+        return self._read(await self._json("POST", self._url, content=content, headers=headers))
+
+    def may_be(self, batch: Batch, size: int, label: str) -> bool:
+        return batch.size == size  # There is no label, so only the results can tell for sure.
+
+    def _read(self, found: Json) -> Batch:
+        counts, url = found["request_counts"], found.get("results_url") or ""
+        if urlsplit(url)[:2] != urlsplit(self._url)[:2]:  # The key goes to no other address.
+            url = f"{self._url}/{quote(found['id'], safe='')}/results"
+        return Batch(
+            id=found["id"],
+            size=sum(counts.values()),
+            done=sum(counts.values()) - counts["processing"],
+            ended=found["processing_status"] == "ended",
+            results=[url],
+            cancelled=bool(found.get("cancel_initiated_at")),
+        )
+
+
+BATCHES: dict[str, type[Batches]] = {"openai": OpenAIBatches, "anthropic": AnthropicBatches}

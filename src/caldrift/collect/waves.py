@@ -1,0 +1,270 @@
+"""Collects through a batch API. Each wave replays the protocols over the raw files, and sends the calls that they lack.
+
+A batch's ticket is on disk from before its submission until its replies are. So after a kill at any moment, the same
+command finds what is out, and nothing is paid for twice. A ticket's first line is a header, and the rest are orders.
+"""
+
+import asyncio
+import json
+import os
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+from caldrift import paths
+from caldrift.client.batches import BATCHES, Batch
+from caldrift.client.chat import Json, Reply
+from caldrift.client.encoding import compact
+from caldrift.client.faults import Transient
+from caldrift.client.transport import back_off, read_response, refuse_blank
+from caldrift.client.wire import BatchResult
+from caldrift.collect import manifest, store
+from caldrift.collect.caller import Caller, Order
+from caldrift.collect.plan import Unit, is_finished, perform, units
+from caldrift.collect.preview import cost_of
+from caldrift.collect.progress import Progress, clock, say
+from caldrift.collect.spending import HALF, CapReached, Totals
+from caldrift.collect.usable import Trials, Watch
+from caldrift.collect.workers import Outcome, look_at, so_far
+from caldrift.errors import CaldriftError, CallFailed
+from caldrift.questions.question import Question
+from caldrift.studies.protocols.judge import JUDGE_STEP
+from caldrift.studies.protocols.probes import Call
+
+FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60  # Seconds between two looks at a batch.
+_LOOKS = 6  # For a batch whose submission was cut off. It may take some seconds to be listed.
+_MOST_RETRIES = 3  # Of one request. Each can take a day.
+
+
+class _Later(CallFailed):
+    """The call has no reply yet. As after any failure, a protocol goes on with what does not depend on it."""
+
+
+def _pauses() -> Iterator[float]:
+    pause = FIRST_PAUSE
+    while True:
+        yield pause
+        pause = min(1.5 * pause, _LONGEST_PAUSE)
+
+
+def _write_durably(path: Path, content: bytes) -> None:
+    paths.write_atomically(path, content)
+    with path.open("ab") as file:
+        os.fsync(file.fileno())
+
+
+def _discard(ticket: Path) -> None:
+    ticket.unlink()
+    ticket.with_suffix(".id").unlink(missing_ok=True)
+
+
+class Waves:
+    def __init__(self, caller: Caller, questions: Sequence[Question], entry: Json) -> None:
+        self._caller, self._questions, self._entry = caller, questions, entry
+        self._settings = settings = caller.settings
+        self._api = BATCHES[caller.endpoint.provider.wire](caller.endpoint, settings.timeout, settings.retries)
+        self._design = manifest.design_for(settings)
+        self._failures = Counter[str]()  # By the order's key.
+        self._given_up: dict[str, str] = {}  # Likewise, with the reason.
+        self._lost_submissions = 0  # In a row.
+        self._most_in_wave: int | None = None  # Once the account's queue has proved too short.
+        self._orders: list[bytes] = []  # Of the batch that is being filled.
+        self._lines: list[bytes] = []
+        self._bytes = 0
+        self.for_judge: list[Unit] = []  # All that these lack are the judge's calls, which go directly.
+
+    async def aclose(self) -> None:
+        await self._api.aclose()
+
+    async def _submit(self) -> None:
+        orders, lines, self._orders, self._lines, self._bytes = self._orders, self._lines, [], [], 0
+        label, log = secrets.token_hex(8), self._caller.log.path
+        ticket = log.parent / store.BATCHES / f"{log.stem}.{label}.ticket"
+        _write_durably(ticket, b"\n".join([compact({"label": label, "after": await self._api.newest()}), *orders]))
+        try:
+            batch = await self._api.submit(lines, label)
+        except Transient as fault:  # The ticket stays, and picking it up shows whether the batch arrived.
+            if self._lost_submissions >= self._settings.retries:
+                raise CaldriftError(f"a batch could not be submitted ({fault})") from None
+            await back_off(self._lost_submissions, fault)
+            self._lost_submissions += 1
+        except CaldriftError as fault:
+            _discard(ticket)
+            raise CaldriftError(f"a batch could not be submitted ({fault})") from None
+        else:
+            self._lost_submissions = 0
+            _write_durably(ticket.with_suffix(".id"), batch.id.encode())
+            say(f"Submitted {len(lines):,} requests as {batch.id}. If you stop now, the same command picks them up.")
+
+    async def _add(self, order: Order) -> None:
+        line = self._api.line(order.key, order.record["request"])
+        if len(self._lines) >= self._api.most_requests or self._bytes + len(line) >= self._api.most_bytes:
+            await self._submit()
+        self._orders.append(compact(vars(order)))
+        self._lines.append(line)
+        self._bytes += len(line) + 1
+
+    async def _find(self, ticket: Path, header: Json, size: int) -> list[str]:
+        """The ids of the batches that the ticket may stand for."""
+        if ticket.with_suffix(".id").exists():
+            return [ticket.with_suffix(".id").read_text()]
+        for pause in islice(_pauses(), _LOOKS):
+            await asyncio.sleep(pause)
+            newer = await self._api.since(header["after"])
+            if found := [batch.id for batch in newer if self._api.may_be(batch, size, header["label"])]:
+                return found
+        return []
+
+    async def _wait_for(self, batch_id: str, size: int) -> Batch:
+        with Progress() as progress:
+            pauses = _pauses()
+            while True:
+                batch = await self._api.get(batch_id)
+                state = f"{batch.done:,}/{size:,} requests done, {clock(progress.seconds)} waited"
+                progress.show(f"{self._settings.run}: {batch_id}, {state}")
+                if batch.ended:
+                    return batch
+                await asyncio.sleep(next(pauses))
+
+    def _count_failure(self, key: str, fault: CaldriftError) -> None:
+        self._failures[key] += 1
+        if not isinstance(fault, Transient) or self._failures[key] > min(self._settings.retries, _MOST_RETRIES):
+            self._given_up[key] = str(fault)
+
+    def _keep(self, order: Order, result: BatchResult, batch: Batch) -> CaldriftError | None:
+        """Stores one result. It returns a fault that concerns the whole account."""
+        caller, draw = self._caller, store.draw_of(order.record)
+        way = order.record.get("way", store.AS_PLANNED)
+        asked_since = store.WAYS.index(caller.finished.next_way.get(draw, store.AS_PLANNED)) > store.WAYS.index(way)
+        if asked_since or caller.finished.get(draw):  # It was stored just before a kill.
+            return None
+        try:
+            response, reply = read_response(caller.endpoint, result.status or 503, compact(result.body))
+            refuse_blank(caller.endpoint, order.record["request"], reply, last_try=True)
+        except CaldriftError as fault:
+            if caller.keep_failure(order, fault, batch=batch.id):
+                self._count_failure(order.key, fault)
+            return None if isinstance(fault, CallFailed) else fault
+        caller.keep(order, response, reply, batch=batch.id)
+        return None
+
+    async def _take_in(self, batch: Batch, orders: dict[str, bytes]) -> CaldriftError | None:
+        """Stores the results that answer `orders`, and removes those. It returns any reason not to go on."""
+        size, stop = len(orders), None
+        async for result in self._api.results(batch):
+            if line := orders.pop(result.id, None):
+                stop = self._keep(Order(**json.loads(line)), result, batch) or stop
+        if batch.queue_full and size > 1:
+            self._most_in_wave = size // 2
+            say(f"The account's queue has no room for {size:,} requests, so waves now hold {size // 2:,} at most.")
+        elif batch.refusal:
+            return CaldriftError(f"batch {batch.id} was refused ({batch.refusal})")
+        elif batch.cancelled and (batch.label or len(orders) < size):  # Otherwise it was somebody else's.
+            return CaldriftError(f"batch {batch.id} was cancelled")
+        else:
+            for key in orders:
+                self._count_failure(key, Transient(f"batch {batch.id} has no result for it"))
+        return stop
+
+    async def _pick_up(self, ticket: Path) -> None:
+        try:
+            first, *lines = ticket.read_bytes().splitlines()
+            header, orders, stop = json.loads(first), {json.loads(line)["key"]: line for line in lines}, None
+            for batch_id in await self._find(ticket, header, len(lines)):
+                if orders:
+                    stop = await self._take_in(await self._wait_for(batch_id, len(lines)), orders) or stop
+        except (ValueError, LookupError) as fault:
+            raise CaldriftError(
+                f"a batch could not be picked up ({fault}); if it is gone for good, delete {paths.shown(ticket)}, "
+                "and its requests are sent again"
+            ) from None
+        self._caller.log.sync()
+        _discard(ticket)
+        if stop:
+            raise stop
+
+    async def pick_up(self) -> None:
+        """Waits for every batch that is out, and stores what it gave."""
+        try:
+            for ticket in store.tickets(self._settings.run, self._settings.model):
+                if ticket.stem.rpartition(".")[0] == self._caller.log.path.stem:
+                    await self._pick_up(ticket)
+        finally:
+            self._caller.reload()
+
+    async def _orders_of(self, unit: Unit, watch: Watch, outcome: Outcome) -> list[tuple[Call, Order]]:
+        """Replays a conversation, and returns the calls that it can make next."""
+        caller, trials, found, failures = self._caller, Trials(unit, self._design), [], []
+
+        async def ask(call: Call) -> Reply:
+            if isinstance(known := caller.recall(unit, call), Reply):
+                look_at(known, call, unit, trials, watch, caller)
+                return known
+            if call.step == JUDGE_STEP:
+                self.for_judge.append(unit)
+            elif known.key in self._given_up:
+                failures.append(self._given_up[known.key])
+            else:
+                found.append((call, known))
+            raise _Later("")
+
+        with suppress(_Later):
+            await perform(ask, unit, self._settings, self._entry)
+        if failures:
+            outcome.failed, outcome.last_failure = outcome.failed + 1, failures[-1]
+        return found
+
+    async def _can_finish(self, unit: Unit, planned: Totals) -> bool:
+        """Adds what the unit will typically need. A cap that went on first calls alone would buy no whole trial."""
+        settings, spent = self._settings, self._caller.spending.totals
+        if settings.max_cost is None and settings.max_calls is None:
+            return True
+        rest = await cost_of(settings, [unit], self._caller.finished, False, self._entry)
+        planned.calls, planned.cost = planned.calls + rest.calls, planned.cost + rest.at_half_price
+        too_many = settings.max_calls is not None and spent.calls + planned.calls > settings.max_calls
+        return not too_many and (settings.max_cost is None or spent.cost + planned.cost <= settings.max_cost)
+
+    async def _send_wave(self, todo: Sequence[Unit], watch: Watch, outcome: Outcome) -> int:
+        """Submits the calls that can be made now and fit under the caps, and counts them."""
+        sent, planned, self.for_judge = 0, Totals(), []
+        try:
+            for unit in todo:
+                if not (orders := await self._orders_of(unit, watch, outcome)):
+                    continue
+                if watch.alarm:
+                    return 0
+                if not await self._can_finish(unit, planned) and sent:
+                    break
+                for call, order in orders[: self._most_in_wave and self._most_in_wave - sent]:
+                    self._caller.spending.set_aside(call, order.room(call), HALF)
+                    await self._add(order)
+                    sent += 1
+                if sent == self._most_in_wave:
+                    break
+        except CapReached as cap:
+            outcome.stop_at(cap)
+        if self._lines:
+            await self._submit()
+        return sent
+
+    async def run(self) -> Outcome:
+        caller, settings, questions, entry = self._caller, self._settings, self._questions, self._entry
+        todo = [u for u in units(settings, questions) if not await is_finished(u, settings, caller.finished, entry)]
+        sent, fault = 1, None
+        try:
+            while sent:  # Only the last wave, which sends nothing, tells how the run ended.
+                last, watch = Outcome(0, 0), Watch(self._design, settings.min_usable)
+                sent = await self._send_wave(todo, watch, last)
+                await self.pick_up()
+        except CaldriftError as stop:
+            fault = stop
+        now = await so_far(settings, questions, caller.finished, entry)
+        outcome = replace(last, planned=now.planned, done=now.done, statuses=now.statuses)
+        if fault:
+            outcome.break_off(fault)
+        outcome.heed(watch, caller)
+        return outcome
