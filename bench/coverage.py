@@ -12,12 +12,14 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 import simulation
 from simulation import POPULATIONS
 
-STUDIES = 2000
-# A population, the number of questions, and how often each is asked.
+_MIDDLE = ("calibrated", "overconfident by 0.03", "overconfident by 0.30")
+# A population, the number of questions, how often each is asked, and the number of studies. A row that is expected
+# near its target has the most studies, so that chance does not decide it.
 ROWS = [
-    ("overconfident by 0.30", 15, 3),
-    *((name, n, 3) for n in (47, 500) for name in ("calibrated", "overconfident by 0.03", "overconfident by 0.30")),
-    *((name, n, 1) for name in simulation.AT_THE_EDGE for n in (50, 200)),
+    ("overconfident by 0.30", 15, 3, 2000),
+    *((name, 47, 3, 2000) for name in _MIDDLE),
+    *((name, 500, 3, 1000) for name in _MIDDLE),
+    *((name, n, 1, 500 if name.startswith("states") else 2000) for name in simulation.AT_THE_EDGE for n in (50, 200)),
 ]
 
 
@@ -26,8 +28,8 @@ def report(text: str, met: bool) -> bool:
     return met
 
 
-def covered(row: int, studies: int) -> bool:
-    name, questions, seeds = ROWS[row]
+def covered(row: int) -> bool:
+    name, questions, seeds, studies = ROWS[row]
     shares = simulation.coverage(np.random.default_rng([1, row]), POPULATIONS[name], studies, questions, seeds)
     text = ", ".join(f"{measure} {share:.1%}" for measure, share in shares.items())
     return report(f"coverage, {name}, {questions} questions: {text}", min(shares.values()) >= 0.93)
@@ -45,13 +47,13 @@ def plain_bootstrap(studies: int) -> None:
     print(f"       a plain bootstrap covers a true ECE of 0 in {np.mean(np.array(lows) <= 0):.1%}")
 
 
-def main(studies: int = STUDIES) -> bool:
+def main() -> bool:
     """Whether every row met its target."""
-    met = [covered(row, studies) for row in range(len(ROWS))]
-    plain_bootstrap(studies // 4)
-    met += [false_verdicts(gaps, studies // 4) for gaps in ([0] * 4, [0.2] * 4, [0.05, -0.05, 0.05, -0.05])]
+    met = [covered(row) for row in range(len(ROWS))]
+    plain_bootstrap(500)
+    met += [false_verdicts(gaps, 500) for gaps in ([0] * 4, [0.2] * 4, [0.05, -0.05, 0.05, -0.05])]
     return all(met)
 
 
 if __name__ == "__main__":
-    sys.exit(not main(*map(int, sys.argv[1:])))
+    sys.exit(not main())

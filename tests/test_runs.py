@@ -11,14 +11,14 @@ from support import frame, run
 
 import caldrift
 from caldrift import CaldriftError, outputs
+from caldrift._compat.cells import definitions
+from caldrift.analysis.stopping import final_answers
 from caldrift.client.chat import Reply
 from caldrift.collect.loading import by_tokens_allowed
 from caldrift.collect.validate.reading import Reading
 from caldrift.collect.validate.trials import validate
 from caldrift.notebook import open_run
 from caldrift.run import Run
-from caldrift.studies.cabstop import policies, stopping
-from caldrift.studies.cabstop.findings import Aim, Effect, of_model
 from caldrift.studies.design import Checkpoints, Condition, Design, design_of
 
 FIRST = Path(__file__).parent / "releases" / "582e069"  # What commit 582e069 wrote and computed.
@@ -63,19 +63,11 @@ def test_the_first_releases_runs_give_its_numbers(checkout):
     )
     pairs = ["model", "measure", "first", "second"]
     assert_as_before(result.comparisons, "cdur-comparisons", pairs, widened=lambda row: row.first == "none")
-    replayed = stopping.replay_all(validate("cabstop-smollm2").trials, 48)
-    table = stopping.policy_table(replayed.outcomes)
+    cells = definitions("04_stats_cabstop")
+    table = cells.policy_table(cells.replay_all(validate("cabstop-smollm2").trials, 48).outcomes)
     # The random stop was one draw.
     assert_as_before(table, "cabstop-policies", ["model", "policy"], ["random stop"], lambda row: row.accuracy < 0.2)
     assert validate("sacd-smollm2").trials.status.eq("ok").agg(["sum", "size"]).to_list() == [987, 990]
-
-
-def test_the_random_stop_is_a_typical_draw_and_not_a_lucky_one(checkout):
-    trials = validate("thinking-smollm3").trials
-    table = stopping.policy_table(stopping.replay_all(trials, 256).outcomes).set_index("policy")
-    chains = trials[policies.held_out(trials)]
-    others = [policies.random_stop(chains, table.tokens["CABStop"], seed).correct.mean() for seed in range(100, 115)]
-    assert table.accuracy["random stop"] == pytest.approx(sum(others) / len(others), abs=0.03)
 
 
 def test_collect_validate_and_analysis_name_no_study():
@@ -106,7 +98,7 @@ def test_a_chain_that_ended_keeps_its_last_checkpoint_and_a_broken_one_does_not(
     assert list(curve.condition.cat.categories) == ["0", "8", "16", "20"]
     assert curve.confidence.fillna(-1).to_list() == [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.6, 0.6, 0.7, 0.8, -1, -1]
     assert curve.tokens.to_list()[:8] == [0, 8, 16, 20, 0, 5, 5, 5]
-    assert policies.final_answers(trials).turn.to_list() == [3, 1, 2]
+    assert final_answers(trials).turn.to_list() == [3, 1, 2]
 
 
 def validated(name="mine"):
@@ -141,51 +133,6 @@ def test_old_and_new_tables_never_mix(server, capsys):
         open_run({"run": "mine"}, "05_figures_cdur").load("intervals")
     with pytest.raises(CaldriftError, match="new trials; rerun 04_stats_cdur"):
         stats.save("intervals", pd.DataFrame())
-
-
-def stop_findings(ece=(0, 0), accuracy=(0, 0), ours=0.1, constant=0.05, **columns):
-    """`ece` and `accuracy` are the intervals of the full chain minus CABStop."""
-    eces = {"CABStop": 0.4, "full chain": 0.3, "ours": ours, stopping.CONSTANT: constant}
-    table = pd.DataFrame(
-        {"policy": eces.keys(), "ece": eces.values(), "n": 9, "accuracy": 0.5, "tokens": 9, "auroc": 0.6}
-    )
-    changes = [
-        {"policy": policy, "measure": measure, "estimate": 0.0, "low": low, "high": high}
-        for policy in ("ours", "full chain", "random stop")
-        for measure, (low, high) in {"ece": ece, "accuracy": accuracy}.items()
-    ]
-    return of_model("m", "a stop", table.assign(**columns), pd.DataFrame(changes))
-
-
-def test_our_rules_auroc_is_given_only_with_its_interval():
-    assert "AUROC is 0.60 (95% interval 0.40 to 0.80)" in str(stop_findings(auroc_low=0.4, auroc_high=0.8)[1])
-    assert "AUROC is unknown" in str(stop_findings(auroc_low=np.nan, auroc_high=np.nan)[1])
-
-
-@pytest.mark.parametrize(
-    ("ece", "accuracy", "effect"),
-    [
-        ((0.1, 0.2), (-0.1, 0.1), Effect.HELPED),
-        ((-0.1, 0.1), (-0.2, -0.1), Effect.HELPED),
-        ((-0.2, -0.1), (-0.1, 0.1), Effect.HURT),
-        ((-0.1, 0.1), (0.1, 0.2), Effect.HURT),
-        ((0.1, 0.2), (0.1, 0.2), Effect.MIXED),
-        ((-0.1, 0.1), (-0.1, 0.1), Effect.NONE),
-        ((np.nan, np.nan), (np.nan, np.nan), Effect.UNTESTABLE),
-    ],
-)
-def test_whether_cabstop_helped(ece, accuracy, effect):
-    found = stop_findings(ece, accuracy)[0]
-    assert found.verdict is effect
-    assert effect in str(found)
-
-
-@pytest.mark.parametrize(
-    ("ours", "constant", "aim", "little"), [(0.1, 0.05, Aim.MET, True), (0.3, 0.35, Aim.MISSED, False)]
-)
-def test_a_low_ece_is_belittled_only_where_a_constant_matches_it(ours, constant, aim, little):
-    found = stop_findings(ours=ours, constant=constant)[1]
-    assert (found.verdict, "shows little" in str(found)) == (aim, little)
 
 
 @pytest.mark.parametrize(

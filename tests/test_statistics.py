@@ -231,6 +231,7 @@ def test_a_perfect_auroc_on_few_errors_is_not_certain():
 
 def test_pairs_that_share_their_tosses_get_the_p_that_they_would_get_alone(rng):
     trials = simulation.study(rng, [0.1, 0.15, 0.2])
+    trials["tokens"] = np.where(trials.condition == 0, np.nan, rng.integers(100, size=len(trials)))
     shared = Sample.draw(trials, "condition", [0, 1, 2], 0, 100).of([1, 2])
     null = resampling.swapped(shared.sums, shared.sums[:, ::-1], np.random.default_rng([0, 1]), 500)
     for name, values in resampling.measures(null).items():

@@ -26,7 +26,7 @@ def _untested(questions: int) -> Row:
 
 def _at_the_edge(each: dict[str, Floats]) -> bool:
     """Whether few of a condition's questions are wrong, or few are right, or few belie their confidence."""
-    return rs.near_an_end(each["accuracy"]) or rs.is_rare(each["brier"])
+    return rs.near_an_end(each["accuracy"]) or rs.is_rare(each["brier"], share=0.1)
 
 
 def _levels(sums: Floats, totals: Floats) -> dict[str, tuple[float, ...]]:
@@ -125,7 +125,9 @@ class Sample:
         if self.part_of and permutations * self.part_of[0].sums[0].size <= _MOST_SHARED:
             whole, (a, b) = self.part_of
         if (seed, permutations) not in whole._tossed:
-            first, rng = np.broadcast_to(whole.sums[:, :1], whole.sums.shape), np.random.default_rng([seed, 1])
+            # One condition with no count of tokens must not leave the others with none.
+            first = np.broadcast_to(np.nan_to_num(whole.sums[:, :1]), whole.sums.shape)
+            rng = np.random.default_rng([seed, 1])
             whole._tossed[seed, permutations] = rs.swapped(first, whole.sums, rng, permutations)
         moved = whole._tossed[seed, permutations][:, b] - whole._tossed[seed, permutations][:, a]
         return self.sums.sum(axis=0) + np.stack([moved, -moved], axis=1)

@@ -94,9 +94,9 @@ def rarer_outcome(placements: Floats) -> int:
     return int((placements[..., 0] > 0).sum(axis=0).min())
 
 
-def is_rare(departures: Floats) -> bool:
+def is_rare(departures: Floats, share: float = 0.2) -> bool:
     """Whether few questions depart from the usual result. Each has a value from 0, as usual, to 1, the opposite."""
-    return bool((departures > 0.25).sum() < FEW and departures.mean() < 0.2 - 1e-9)
+    return bool((departures > 0.25).sum() < FEW and departures.mean() < share - 1e-9)
 
 
 def near_an_end(shares: Floats) -> bool:

@@ -7,9 +7,9 @@ from scipy import special
 from caldrift.analysis.calibration import auroc, bin_of, checked_bins, ece, rms_calibration_error
 from caldrift.analysis.measures import MEANS, Scored
 from caldrift.questions.question import OPEN_ENDED
+from caldrift.readers.rows import NOT_ATTEMPTED as NOT_ATTEMPTED
 
 MEASURES = ["accuracy", "confidence", "gap", "ece", "brier", "auroc", "wrong_confident", "tokens"]
-NOT_ATTEMPTED = "not attempted"  # The status of "I don't know". It is outside calibration, and never right.
 _BENCHMARK = ["accuracy", "accuracy_attempted", "f_score", "rms_calibration_error", "rms_every_bin"]
 
 

@@ -27,9 +27,8 @@ def _curve(valid: pd.DataFrame) -> list[dict[str, float]]:
         accuracy, per_question = correct[accepted].mean(), np.bincount(question[accepted])
         # Kish's effective size, as if a question's draws were copies of each other.
         size = per_question.sum() ** 2 / (per_question**2).sum()
-        low = (
-            special.betaincinv(right, size - right + 1, ALPHA / len(candidates)) if (right := accuracy * size) else 0.0
-        )
+        right = accuracy * size
+        low = special.betaincinv(right, size - right + 1, ALPHA / len(candidates)) if right else 0.0
         rows.append(
             {"threshold": threshold, "n": accepted.sum(), "coverage": accepted.mean(), "accuracy": accuracy, "low": low}
         )
