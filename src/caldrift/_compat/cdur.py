@@ -88,12 +88,11 @@ def traces(trials: pd.DataFrame, count: int = 6) -> "Figure":
 
 def _by_signal(run: Run, prefix: str, figure: str, skip: str = "") -> list[Finding]:
     tables = [run.load(f"{prefix}_{name}") for name in ("verdicts", "intervals", "comparisons", "why")]
-    return [
-        replace(finding, figure=figure)
-        for signal in tables[0].signal.unique()
-        if signal != skip
-        for finding in drift_findings(*(table[table.signal == signal] for table in tables), signal=signal)
-    ]
+    found = []
+    for signal in tables[0].signal[tables[0].signal != skip].unique():
+        verdicts, paired, compared, why = (table[table.signal == signal] for table in tables)
+        found += drift_findings(verdicts, paired, compared, why, signal=signal)
+    return [replace(finding, figure=figure) for finding in found]
 
 
 def _advice(run: Run) -> list[Finding]:
