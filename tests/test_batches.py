@@ -273,6 +273,11 @@ def test_a_judge_is_asked_directly(server):
     assert {body["model"] for job in server.jobs.values() for _, body in job.requests} == {"toy"}
 
 
+def test_a_server_without_batches_is_named(server):
+    with Server() as plain, pytest.raises(CaldriftError, match="the batch API at .* cannot be used"):
+        in_batches(plain)
+
+
 def test_the_key_is_not_sent_to_a_results_url_elsewhere(server):
     with Server() as elsewhere:  # It has no results to give.
         server.results_origin = elsewhere.url

@@ -88,6 +88,12 @@ def test_a_reply_that_stays_empty_never_returns_in_a_later_run(server, tokens, s
     assert_complete(4)
 
 
+def test_an_empty_reply_that_was_paid_for_is_counted_and_not_asked_for_again(server):
+    server.script = lambda body: None if is_check(body) else completion("", {"completion_tokens": 40})
+    assert f"Spent so far: {CHECKS + 4} calls" in run(server, n_questions=1)
+    assert len(server.seen) == CHECKS + 4
+
+
 def test_an_empty_reply_that_an_earlier_release_cached_is_passed_over(server):
     run(server, n_questions=1, run="earlier")
     line, cache = raw_lines("earlier")[0], Cache(paths.cache())

@@ -65,7 +65,7 @@ def test_the_first_check_obeys_max_cost(server):
 
 def test_a_reserve_that_stops_a_run_is_explained_with_a_cap_that_would_do(server):
     def script(body):
-        return completion("So.", {"prompt_tokens": 1, "completion_tokens": 900_000}) if len(server.seen) == 5 else None
+        return completion("0.8", {"prompt_tokens": 1, "completion_tokens": 900_000}) if len(server.seen) == 5 else None
 
     server.script, given = script, {"price_in": 0, "price_out": 1, "concurrency": 1}
     run(server, max_cost=1, **given)

@@ -37,16 +37,14 @@ def start(command, **options):
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=["kill -9", "Ctrl-C"])
 def test_two_interruptions_repeat_only_the_calls_in_flight(laid_out, stop):
     with Server(latency=0.1) as server:
-        for _ in range(2):
+        for command in (["make", "run"], [sys.executable, "-c", COLLECT]):
             goal = len(server.seen) + 15
-            job = start(
-                ["make", "run", *given(server), f"concurrency={CONCURRENCY}"], cwd=laid_out, preexec_fn=hear_ctrl_c
-            )
+            job = start([*command, *given(server), f"concurrency={CONCURRENCY}"], cwd=laid_out, preexec_fn=hear_ctrl_c)
             wait_for(lambda goal=goal, job=job: len(server.seen) >= goal or job.poll() is not None)
             os.killpg(job.pid, stop)
             errors = job.communicate(timeout=60)[1]
             assert job.returncode != 0
-            assert "Traceback" not in errors
+            assert command[0] != "make" or "Traceback" not in errors
         server.latency = 0
         run(server, n_questions=12, cache=False)
     assert_complete(48)

@@ -1,11 +1,11 @@
-"""Writing JSON quickly, and reading its numbers, which servers also send as text, null or NaN."""
+"""Writing and reading JSON quickly, and its numbers, which servers also send as text, null or NaN."""
 
 import json
 import math
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from caldrift.client.chat import Json
 
@@ -18,7 +18,17 @@ def compact(value: Json) -> bytes:
         return json.dumps(value, separators=(",", ":")).encode()
 
 
+def parsed(line: bytes) -> Any:
+    """Three times as fast as the standard library, which is needed only for half a surrogate pair."""
+    try:
+        return from_json(line)
+    except ValueError:
+        return json.loads(line)
+
+
 def number(value: Any) -> float | None:
+    if value is None:  # The usual case, for which an exception is slow.
+        return None
     try:
         return found if math.isfinite(found := float(value)) else None
     except (TypeError, ValueError, OverflowError):
@@ -26,7 +36,7 @@ def number(value: Any) -> float | None:
 
 
 def count(value: Any) -> int | None:
-    found = number(value)
+    found = value if value is None or type(value) is int else number(value)
     return int(found) if found is not None and 0 <= found < 2**40 else None
 
 

@@ -27,8 +27,10 @@ NETWORK_FAULTS = (httpx.RequestError, ssl.SSLError)
 FIRST_BACKOFF = 0.25  # Seconds.
 _UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout)
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "caldrift"}
+_TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # For plain http, since certificates are slow to load.
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
 _RETRIES_IF_PERHAPS_REAL = 2  # Of an empty reply that may be the model's own.
+_FEW_TOKENS = 8  # An empty reply that spent more is no cold start, and must be counted as paid for.
 
 
 class Pace:
@@ -72,9 +74,7 @@ def _proxy(url: httpx.URL) -> httpx.Proxy | None:
 def route_to(address: str) -> dict[str, Any]:
     """The options of an httpx transport that obeys the environment's proxies and certificates."""
     url = httpx.URL(address)
-    # Certificates are slow to load. Plain http has none to check, so its context trusts nobody.
-    certificates = os.environ.get("SSL_CERT_FILE")
-    context = _ssl_context(certificates) if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = _ssl_context(os.environ.get("SSL_CERT_FILE")) if url.scheme == "https" else _TRUSTS_NOBODY
     return {"verify": context, "proxy": _proxy(url)}
 
 
@@ -108,10 +108,20 @@ def read_response(
 
 def refuse_blank(endpoint: Endpoint, body: Json, reply: Reply, last_try: bool) -> None:
     """A cold start gives an empty reply. A model may really have nothing to add, if it spent a token or continued."""
-    if reply.blank:
+    if reply.blank and (reply.output_tokens or 0) <= _FEW_TOKENS:
         continued = any(message.get("role") in ("assistant", "model") for message in endpoint.wire.messages(body)[-1:])
         if not (last_try and (reply.output_tokens or continued)):
             raise Transient("the reply was empty")
+
+
+class _Route:
+    """httpx's transport without its client, whose cookies, redirects and hooks every call would pay for."""
+
+    def __init__(self, endpoint: Endpoint, address: str) -> None:
+        self.url = httpx.URL(address)
+        self.transport = httpx.AsyncHTTPTransport(**route_to(address), socket_options=_KEEP_ALIVE)
+        headers = {"Host": self.url.netloc.decode(), **_HEADERS, **endpoint.wire.headers(endpoint.key)}
+        self.headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
 
 class Connection:
@@ -119,29 +129,29 @@ class Connection:
 
     def __init__(self, timeout: float = 600, retries: int = 10, pace: Pace | None = None) -> None:
         self._timeout, self._retries, self._pace = timeout, retries, pace or Pace()
-        self._routes: dict[str, tuple[httpx.URL, httpx.AsyncHTTPTransport]] = {}
+        self._routes: dict[tuple[str, str | None], _Route] = {}
 
     async def __aenter__(self) -> "Connection":
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for _url, transport in self._routes.values():
-            await transport.aclose()
+        for route in self._routes.values():
+            await route.transport.aclose()
 
     async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpx.Response:
-        """A POST, or without a body a GET. `seconds` bounds the whole exchange, however slowly the bytes come.
-
-        It uses httpx's transport without a client, whose cookies, redirects and hooks every call would pay for.
-        """
-        if url not in self._routes:
-            self._routes[url] = httpx.URL(url), httpx.AsyncHTTPTransport(**route_to(url), socket_options=_KEEP_ALIVE)
-        parsed, transport = self._routes[url]
-        method, content = ("GET", None) if body is None else ("POST", compact(body))
-        headers, limits = _HEADERS | endpoint.wire.headers(endpoint.key), {"timeout": {"connect": min(seconds, 15)}}
+        """A POST, or without a body a GET. `seconds` bounds the whole exchange, however slowly the bytes come."""
+        if not (route := self._routes.get((url, endpoint.key))):
+            route = self._routes[url, endpoint.key] = _Route(endpoint, url)
+        method, content = ("GET", b"") if body is None else ("POST", compact(body))
+        request = httpx.Request(
+            method,
+            route.url,
+            headers=[*route.headers, (b"Content-Length", b"%d" % len(content))],
+            stream=httpx.ByteStream(content),
+            extensions={"timeout": {"connect": min(seconds, 15)}},
+        )
         async with asyncio.timeout(seconds):
-            response = await transport.handle_async_request(
-                httpx.Request(method, parsed, headers=headers, content=content, extensions=limits)
-            )
+            response = await route.transport.handle_async_request(request)
             await response.aread()
         return response
 

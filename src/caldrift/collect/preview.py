@@ -147,6 +147,8 @@ def _assumptions(settings: Settings, checked: bool) -> list[str]:
         lines.append("For the cost, give price_in and price_out in dollars per million tokens.")
     elif settings.service_tier not in (None, "flex"):
         lines.append(f"price_in and price_out are taken to be those of service_tier={settings.service_tier}.")
+    if settings.batch and (idle := sorted(settings.model_fields_set & {"concurrency", "requests_per_minute"})):
+        lines.append(f"Batches are not affected by {' or '.join(idle)}.")
     if store.tickets(settings.run, settings.model):
         lines.append("A batch is out. Its calls are counted above, but they will be picked up and not sent again.")
     return lines

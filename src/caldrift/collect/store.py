@@ -7,6 +7,7 @@ import sqlite3
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from filelock import lock_descriptor
 
 from caldrift import paths
 from caldrift.client.chat import Json, Reply
-from caldrift.client.encoding import compact
+from caldrift.client.encoding import compact, parsed
 from caldrift.client.wire import WIRES
 from caldrift.collect.manifest import FORMAT, stamp
 from caldrift.collect.settings import slug
@@ -27,6 +28,7 @@ SET_ASIDE = "set-aside"  # A run's folder for replies that were unusable, and we
 BATCHES = "batches"  # A run's folder for the tickets of batches that are out.
 WAYS = AS_PLANNED, THINKING_OFF, WITH_ROOM = "as planned", "thinking off", "with room"  # To ask a call, in order.
 _IDENTITY = {"model": str, "question_id": str, "condition": str, "seed": int, "turn": int, "step": str, "wire": str}
+_identity_of = itemgetter(*_IDENTITY)
 
 
 def stem(model: str) -> str:
@@ -96,9 +98,9 @@ def read_calls(path: Path, on_torn: Callable[[str], None] | None = None) -> Iter
             if line.isspace():
                 continue
             try:
-                record = json.loads(line)
+                record = parsed(line)
                 version = record["format"]
-                if version == FORMAT and not all(isinstance(record[key], kind) for key, kind in _IDENTITY.items()):
+                if version == FORMAT and not all(map(isinstance, _identity_of(record), _IDENTITY.values())):
                     raise TypeError
                 reply = None if version != FORMAT or "error" in record else reply_of(record)
             except (ValueError, LookupError, TypeError, AttributeError):
@@ -196,7 +198,7 @@ class Finished:
             return None
         with self._files[found[0]].open("rb") as file:
             file.seek(found[1])
-            return reply_of(json.loads(file.readline()))
+            return reply_of(parsed(file.readline()))
 
     def close(self) -> None:
         self._index.close()

@@ -84,7 +84,11 @@ class Waves:
         orders, lines, self._orders, self._lines, self._bytes = self._orders, self._lines, [], [], 0
         label, log = secrets.token_hex(8), self._caller.log.path
         ticket = log.parent / store.BATCHES / f"{log.stem}.{label}.ticket"
-        _write_durably(ticket, b"\n".join([compact({"label": label, "after": await self._api.newest()}), *orders]))
+        try:
+            header = {"label": label, "after": await self._api.newest()}
+        except (CaldriftError, LookupError) as fault:
+            raise CaldriftError(f"the batch API at {self._caller.endpoint.address} cannot be used ({fault})") from None
+        _write_durably(ticket, b"\n".join([compact(header), *orders]))
         try:
             batch = await self._api.submit(lines, label)
         except Transient as fault:  # The ticket stays, and picking it up shows whether the batch arrived.

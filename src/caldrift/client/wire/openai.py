@@ -94,7 +94,7 @@ def stop_in(error: Any) -> Literal["length", "refusal"] | None:
 
 def _output(usage: Json, text: str, thinking: str) -> tuple[int | None, int | None]:
     """All the output tokens, and those of the thinking, which some servers leave out of `completion_tokens`."""
-    output, prompt, total = (count(usage.get(f"{part}_tokens")) for part in ("completion", "prompt", "total"))
+    output, prompt, total = map(count, map(usage.get, ("completion_tokens", "prompt_tokens", "total_tokens")))
     hidden = count((usage.get("completion_tokens_details") or usage).get("reasoning_tokens"))
     if output is not None and prompt and total and total > prompt + output:
         return total - prompt, hidden or total - prompt - output
@@ -107,6 +107,8 @@ def _output(usage: Json, text: str, thinking: str) -> tuple[int | None, int | No
 
 def _cost(usage: Json) -> float | None:
     """With a user's own key, OpenRouter's `cost` is only its fee."""
+    if "cost" not in usage and "cost_details" not in usage:
+        return None
     upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost") if usage.get("is_byok") else None
     parts = [part for part in map(number, (usage.get("cost"), upstream)) if part is not None and part >= 0]
     return sum(parts) if parts else None
@@ -130,7 +132,7 @@ def decode(body: Json) -> Reply:
         prompt_tokens=count(usage.get("prompt_tokens")),
         output_tokens=output_tokens,
         thinking_tokens=thinking_tokens,
-        logprobs=logprobs((token.get("token"), token.get("logprob")) for token in tokens),
+        logprobs=logprobs((token.get("token"), token.get("logprob")) for token in tokens) if tokens else [],
         native={"reasoning_details": message["reasoning_details"]} if message.get("reasoning_details") else None,
         cost=_cost(usage),
         cache_read_tokens=count(cached.get("cached_tokens")) or 0,
