@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -6,17 +7,19 @@ from fractions import Fraction
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from support import cases
+from support import cases, run, trials_of
 
-from caldrift import grade, parse_reply
+from caldrift import grade, parse_reply, paths
 from caldrift.answers import verifier
 from caldrift.answers.expressions import estimate
 from caldrift.answers.grading import assess, same_answer
 from caldrift.answers.parsing import only_comments, parse_answer, parse_confidence
 from caldrift.answers.text import THINKING_MARKS
 from caldrift.client.chat import Reply
+from caldrift.collect.store import call_files
 from caldrift.collect.validate.grades import Grader
 from caldrift.collect.validate.reading import Reading, answer_logprob
+from caldrift.collect.validate.trials import validate
 from caldrift.questions.question import Question
 
 
@@ -66,6 +69,20 @@ def test_abstention_cases(case):
 )
 def test_the_judges_three_verdicts(answer, verdict, expected):
     assert outcome(read(("answer", answer), ("confidence", "0.9"), ("judge", verdict)), OSLO) == expected
+
+
+def test_validation_tells_of_a_cut_answer_and_of_a_second_model_version(server):
+    (paths.root() / "q.csv").write_text("question,answer\nWhere?,Oslo\n")
+    run(server, questions="q.csv", n_questions=1, budgets=["none"])
+    (file,) = call_files("mine")
+    records = [json.loads(line) for line in file.read_text().splitlines()]
+    for record in (record for record in records if record["step"] == "answer"):
+        record["response"]["choices"] = [{"message": {"content": "Oslo. It has been"}, "finish_reason": "length"}]
+    for number, record in enumerate(records):
+        record["response"]["model"] = f"toy-{number}"
+    file.write_text("".join(json.dumps(record) + "\n" for record in records))
+    assert trials_of()[["status", "correct", "capped", "is_control"]].to_numpy().tolist() == [["ok", 1, 1, 0]]
+    assert "answered as 2 versions" in validate("mine").notes[0]
 
 
 def test_unknown_is_an_attempt_where_it_is_on_offer():

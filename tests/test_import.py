@@ -90,7 +90,8 @@ def test_a_second_file_adds_a_condition_and_a_repeat_adds_nothing(home):
         ("gold,answer,options,confidence\n1,A,x|y,1\n2,B,x|y,1\n", {}, "line 3: the gold answer 2 is none of 2"),
         ("gold,answer,options,confidence\n1,A,1|2|3,1\n", {}, "options' texts or indexes from 0"),
         (CLEAN + "Average,,,0.8,\n", {}, "line 6: this looks like a row of totals"),
-        (CLEAN + ",,,0.8,off\n", {}, "line 6: it names no question; delete a row of totals"),
+        (CLEAN + ",,,0.8,off\n", {}, "line 6: it names no question"),
+        (CLEAN.replace("\na,", "\n,,,%,off\na,"), {}, "line 2: it names no question; delete a row of units"),
         (CLEAN + "e,1,1,1,\n", {}, "the condition is empty; delete a row of totals, and if its cell was merged"),
         ("question,correct,confidence\nWhy?,1,1\nWhy?,0,1\n", {}, "a second response to question 'Why?'"),
         ("category,correct,confidence\n" + "".join(f"{n},1,1\n" for n in range(501)), {}, "line 502: there are more"),
@@ -129,10 +130,11 @@ def test_points_between_thousands_where_that_is_clear(home):
     "rows",
     [
         ["red|green|blue,1,B", "red|green|blue,0,green", "5|1|7,2,C"],
+        ["red|green|blue,1.0,B", "red|green|blue,0.0,B", "5|1|7,2.0,C"],
         ["red|green|blue,1,1", "red|green|blue,0,1", "5|1|7,2,2"],
         ["red|green|blue,green,B", "red|green|blue,red,B", "5|1|7,1,B"],
     ],
-    ids=["indexes and letters", "indexes alone", "texts and letters"],
+    ids=["indexes and letters", "floats", "indexes alone", "texts and letters"],
 )
 def test_keys_that_point_to_options(home, rows):
     text = "options,gold,answer,confidence\n" + "".join(f"{row},1\n" for row in rows)
@@ -226,6 +228,7 @@ def test_a_name_inside_a_longer_answer_is_doubtful(home):
     ("text", "given", "note"),
     [
         (CLEAN, {"confidence_scale": 100}, "Warning: every confidence lies within 0 to 1"),
+        ("category,correct,confidence\nlaw,1,1\n,1,1\n", {}, "1 questions count as general"),
         (CLEAN, {"condition": "on"}, "CONDITION= had no effect"),
         ("correct,confidence,Seeds\n1,1,3\n", {}, "Columns that were ignored: Seeds."),
         ("gold,answer,correct,confidence\n4,four,0,1\n4,5,0,1\n", {}, "own grade on 1 of 2 answers"),

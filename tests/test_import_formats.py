@@ -175,7 +175,7 @@ def test_failed_and_refused_requests_belong_to_the_runs_model(home):
     def line(name, **choice):
         return {"custom_id": name, "response": {"status_code": 200, "body": {"model": "gpt", "choices": [choice]}}}
 
-    (home / "q.csv").write_text("id,question,answer\n" + "".join(f"{name},{name}?,1\n" for name in "abcd"))
+    (home / "q.csv").write_text("id,question,answer\n" + "".join(f"{name},{name}?,1\n" for name in "abcde"))
     errors = jsonl(home / "errors.jsonl", {"custom_id": "d", "response": None, "error": {"code": "batch_expired"}})
     with pytest.raises(CaldriftError, match="1 call failed.*import the file of replies first"):
         bring(errors, questions="q.csv")
@@ -186,7 +186,9 @@ def test_failed_and_refused_requests_belong_to_the_runs_model(home):
     ]
     bring(jsonl(home / "out.jsonl", *replies), questions="q.csv")
     bring(errors, questions="q.csv")
-    assert rows("model", "status") == [("gpt", status) for status in ("ok", "refused", "refused", "call failed")]
+    flagged = {"status_code": 400, "body": {"error": {"code": "invalid_prompt", "message": "It was flagged."}}}
+    bring(jsonl(errors, {"custom_id": "e", "response": flagged}), questions="q.csv")
+    assert rows("model", "status") == [("gpt", one) for one in ("ok", "refused", "refused", "call failed", "refused")]
 
 
 def test_anthropics_batch_results(home):
@@ -231,11 +233,13 @@ def test_a_chat_log_is_a_conversation_a_line(home):
         said = [
             ("system", "Be brief."), ("user", "2 + 2?"), ("assistant", None), ("tool", "4"),
             ("assistant", [{"type": "text", "text": "Answer: 4\nConfidence: 90%"}]),
-            ("user", "Sure?"), ("assistant", "Answer: 5\nConfidence: 60%"), ("user", "Thanks."),
+            ("Human", "Sure?"), ("assistant", "Answer: 5\nConfidence: 60%"), ("user", "Thanks."),
         ]  # fmt: skip
         messages = [{"role": role, "content": content} for role, content in said]
         return {"condition": condition, "gold": 4, "messages": messages, **fields}
 
+    with pytest.raises(CaldriftError, match="line 1: the role 'critic' is not user"):
+        bring(jsonl(home / "r.jsonl", json.loads(json.dumps(chat("C")).replace("Human", "critic"))))
     message = bring(jsonl(home / "r.jsonl", chat("C", confidence=0.1), chat("doubt", tokens=[3, 4])))
     assert "ignored: confidence (of a whole conversation)" in message
     assert rows("turn", "follow_up", "correct", "confidence") == [(1, None, 1, 0.9), (2, "Sure?", 0, 0.6)] * 2

@@ -29,6 +29,9 @@ FIELDS = (
     "model", "condition", "seed", "turn", "tokens", "logprob", "options", "finish_reason", "follow_up",
 )  # fmt: skip
 CHAT_LOG = "a chat log"
+BATCHES = _OPENAI, _ANTHROPIC = "OpenAI batch output", "Anthropic batch output"
+_USER, _ASSISTANT = ("user", "human"), ("assistant", "ai", "model", "gpt")
+_OTHER_ROLES = ("system", "developer", "tool", "function")
 _OF_ONE_REPLY = ("correct", "answer", "confidence", "tokens", "logprob", "finish_reason")
 _INSPECT_GRADES = {
     "C": True,
@@ -204,7 +207,9 @@ def _batch(records: Iterable[Record]) -> Iterator[Entry]:
     models = {result.body["model"] for result in results if result.body.get("model")}
     for (where, line), result in zip(lines, results, strict=True):
         fields: dict[str, Any] = {"question_id": result.id, "response": None}
-        if not result.succeeded:  # Not the error's message, which may quote a key.
+        if not result.succeeded and WIRES[result.wire].stop_in(result.body.get("error")) == "refusal":
+            fields["finish_reason"] = "refusal"  # The prompt was flagged.
+        elif not result.succeeded:  # Not the error's message, which may quote a key.
             fields["failed"] = f"the request failed {result.status or ''}".strip()
         elif "output" in result.body:
             fields |= _of_responses_api(result.body)
@@ -224,7 +229,7 @@ def _hle(records: Iterable[Record]) -> Iterator[Entry]:
     """The judge's grades stand. Its confidence does not where it supplied 100 for a reply that states none."""
     for name, judged in records:
         for question_id, prediction in judged.items():
-            judge, reply = prediction.get("judge_response") or {}, prediction["response"] or ""
+            judge, reply = prediction.get("judge_response") or {}, prediction.get("response") or ""
             confidence = text_of(judge.get("confidence"))
             fields = {
                 "question_id": question_id,
@@ -247,14 +252,18 @@ def _hle(records: Iterable[Record]) -> Iterator[Entry]:
 # Chat logs
 
 
+def _role(message: Any) -> str:
+    return plain_name(text_of(at_path(message, "role")))
+
+
 def _replies(messages: Any) -> list[tuple[str, dict[str, Any]]]:
     """What the user said, and the assistant's last message to it. Earlier ones lead up to tool calls."""
     replies: list[tuple[str, dict[str, Any]]] = []
     said: list[str] = []
     for message in messages if isinstance(messages, list) else ():
-        if (role := at_path(message, "role")) == "user":
+        if (role := _role(message)) in _USER:
             said.append(text_parts(message.get("content")))
-        elif role == "assistant" and (said or replies):
+        elif role in _ASSISTANT and (said or replies):
             replies.append(("\n".join(said) if said else replies.pop()[0], message))
             said = []
     return replies
@@ -266,6 +275,8 @@ def _turns(conversations: Iterable[Record], columns: Columns) -> Iterator[Record
     for where, conversation in conversations:
         if not (replies := _replies(conversation.get("messages"))):
             raise CaldriftError(f"{where}: its messages hold no assistant's reply to a user")
+        if unknown := set(map(_role, conversation["messages"])) - {*_USER, *_ASSISTANT, *_OTHER_ROLES}:
+            raise CaldriftError(f"{where}: the role {min(unknown)!r:.40} is not user, assistant, system or tool")
         for turn, (said, message) in enumerate(replies, 1):
             record = {} if "question" in map(plain_name, conversation) else {"question": replies[0][0]}
             for name, value in conversation.items():
@@ -294,9 +305,9 @@ def _reader_of(record: dict[str, Any]) -> tuple[str, Callable[[Iterable[Record]]
     if record.keys() >= {"doc_id", "doc", "resps"} or record.keys() >= {"results", "configs", "n-shot"}:
         return "lm-eval samples", _lm_eval
     if "custom_id" in record and (at_path(record, "result.type") or "params" in record):
-        return "Anthropic batch output", _batch
+        return _ANTHROPIC, _batch
     if "custom_id" in record and record.keys() & {"response", "body"} and not isinstance(record.get("response"), str):
-        return "OpenAI batch output", _batch
+        return _OPENAI, _batch
     if any(isinstance(value, dict) and "judge_response" in value for value in record.values()):
         return "HLE's judged file", _hle
     return None

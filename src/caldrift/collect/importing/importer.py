@@ -20,7 +20,7 @@ from caldrift.collect.importing.settings import ImportSettings as ImportSettings
 from caldrift.collect.store import as_line, call_files, read_calls, stem
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.readers.logs import CHAT_LOG, Source, open_source
+from caldrift.readers.logs import BATCHES, CHAT_LOG, Source, open_source
 from caldrift.readers.questions.sets import QUESTIONS_FILE, stored_questions
 from caldrift.readers.rows import IF_MERGED, Row
 from caldrift.readers.tables import locate
@@ -117,6 +117,7 @@ class _Import:
         )
         self.survey = Survey(settings, self.source.log)
         self.conversations = set(self.manifest["settings"].get("conversations", ()))
+        self.is_batch = self.source.log in BATCHES
         self.seen: set[_Place] = set()
         self.lines: dict[str, list[bytes]] = defaultdict(list)
 
@@ -124,7 +125,7 @@ class _Import:
         """As it was first written: "Off" and "off" are one condition."""
         if not (name := row.cells.get(column, getattr(self.settings, column))):
             raise row.error(f"the {column} is empty; delete a row of totals, and {IF_MERGED}")
-        if column == "model" and row.get("failed") and "model" not in {*row.cells, *self.settings.model_fields_set}:
+        if column == "model" and self.is_batch and "model" not in {*row.cells, *self.settings.model_fields_set}:
             if len(models := self.manifest["models"]) > 1:
                 raise row.error(f"a failed request names no model; add MODEL=, with one of {', '.join(models)}")
             name = next(iter(models), name)

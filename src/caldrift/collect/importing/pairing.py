@@ -10,7 +10,7 @@ from caldrift.answers.text import regular
 from caldrift.answers.words import LETTERS, bare_letter
 from caldrift.collect.importing.settings import ImportSettings
 from caldrift.questions.question import Question
-from caldrift.readers.questions.files import category_of, id_of, read_question_file
+from caldrift.readers.questions.files import category_of, id_of, notes_on_categories, read_question_file
 from caldrift.readers.questions.keys import (
     BY_INDEX,
     answer_type_of,
@@ -43,6 +43,10 @@ def shown(question: Question) -> str:
     return f"{question.text!r:.80}" if is_ours else repr(question.id)
 
 
+def _is_whole(cell: str) -> bool:
+    return cell.removesuffix(".0").isdigit()
+
+
 def _are_indexes(rows: Iterator[Row]) -> bool:
     """Whether a file's keys are indexes of its options, while its answers are not."""
     keys: dict[tuple[str, tuple[str, ...]], Row] = {}
@@ -51,7 +55,7 @@ def _are_indexes(rows: Iterator[Row]) -> bool:
         if (options := row.listed("options")[: len(LETTERS)]) and not is_missing(row.get("gold")):
             keys.setdefault((row.get("gold"), options), row)
             answer = row.get("answer")
-            answers_too &= "answer" in row.cells and (is_missing(answer) or answer.isdigit())
+            answers_too &= "answer" in row.cells and (is_missing(answer) or _is_whole(answer))
     if answers_too:
         return False
     best, fitting = reading_of_keys(list(keys), next(iter(keys.values())))
@@ -72,6 +76,8 @@ class Pairing:
         self._stored, self._file = set(self._known), settings.questions
         self._compares_text = not from_log  # A log's prompt may differ between conditions.
         self._positions = Counter[object]()
+        self._has_names = False
+        self._unnamed: Row | None = None  # The first row that is paired by its position.
         self._split: set[str] = set()
         self._used: set[str] = set()
         self._listed: dict[str, Question] = {}
@@ -86,7 +92,7 @@ class Pairing:
             return question
         keys = [key for key in keys_of(row, "gold") if not is_missing(key)]
         options = row.listed("options")[: len(LETTERS)] if keys else ()
-        if options and keys[0].isdigit():
+        if options and _is_whole(keys[0]):
             if self._indexed is None:
                 self._indexed = _are_indexes(self._reread())
             if not self._indexed:
@@ -129,11 +135,13 @@ class Pairing:
             ):
                 self._split.add(first.id)
                 question = replace(question, id=f"{first.id} ({question.category})")
-        elif self._used and not self._positions:
-            raise row.error(f"it names no question; delete a row of totals, and {IF_MERGED}")
         else:
+            self._unnamed = self._unnamed or row
             self._positions[group] += 1
             question = self._stated(row, f"row-{self._positions[group]}")
+        self._has_names |= bool(row.get("question_id") or row.get("question"))
+        if self._unnamed and self._has_names:
+            raise self._unnamed.error(f"it names no question; delete a row of units or totals, and {IF_MERGED}")
         known = self._known.setdefault(question.id, question)
         if known is not question and known != question:
             self._refuse_a_difference(row, known, question)
@@ -168,6 +176,7 @@ class Pairing:
 
     def notes(self) -> list[str]:
         notes = notes_on_keys(self._known[name].answer for name in self._known if name in self._used)
+        notes += notes_on_categories(self._known[name].category for name in self._used)
         if self._indexed:
             notes.append(f"Each gold answer was read as {BY_INDEX}, and stands for its option's letter.")
         if self._positions:

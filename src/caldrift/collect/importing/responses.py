@@ -146,7 +146,7 @@ class Survey:
         name, replies = self._name, self._counts["replies"]
         if not self._counts:
             raise CaldriftError(f"{name} has a header but no rows")
-        if self._log and replies and not self._counts["confident"]:
+        if self._log and self._statuses.keys() - {FAILED, "refused"} and not self._counts["confident"]:
             raise CaldriftError(
                 f"{name} is {self._log}, but it states no confidence in any reply, so there is no "
                 "calibration to measure; ask for one in the prompt, or name its field as in columns=confidence=PATH"

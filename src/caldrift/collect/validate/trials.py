@@ -13,7 +13,7 @@ import pandas as pd
 from caldrift import paths
 from caldrift.client.chat import Json
 from caldrift.collect import manifest
-from caldrift.collect.store import CHECK, call_files, read_calls
+from caldrift.collect.store import CHECK, Remarks, call_files, read_calls
 from caldrift.collect.validate.grades import Grade, Grader
 from caldrift.collect.validate.reading import FAILED, MISSING, OK, STATUSES, Reading
 from caldrift.errors import CaldriftError
@@ -75,10 +75,12 @@ def _refuse_unlisted(path: Path, key: Key, listed: Mapping[str, Container[str]])
 
 def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> dict[Key, Reading]:
     readings: dict[Key, Reading] = {}
+    remarks = Remarks()
     for path in call_files(run):
         for _, record, reply in read_calls(path, notes.append):
             if record["condition"] == CHECK and not record["question_id"]:
                 continue
+            remarks.add(record, reply)
             record["step"] = sys.intern(record["step"])
             for condition in (record["condition"], *record.get("shared_with", ())):
                 record["condition"] = condition
@@ -86,6 +88,7 @@ def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> d
                     _refuse_unlisted(path, key := key_of(record), listed)
                     reading = readings[key] = Reading()
                 reading.add(record, reply)
+    notes += remarks.notes()
     return readings
 
 

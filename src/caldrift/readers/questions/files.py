@@ -1,7 +1,9 @@
 """Questions from a user's file, or from a benchmark's as it is published."""
 
 import hashlib
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -42,8 +44,15 @@ def id_of(text: str) -> str:
 
 
 def category_of(cell: str) -> str:
-    category = " ".join(cell.casefold().split()) or "general"
+    category = " ".join(unicodedata.normalize("NFC", cell).casefold().split()) or "general"
     return OPEN_ENDED if plain_name(category) in ("open_ended", "openended") else category
+
+
+def notes_on_categories(categories: Iterable[str]) -> list[str]:
+    counts = Counter(categories)
+    if not 0 < (general := counts[category_of("")]) < counts.total() - counts[OPEN_ENDED]:
+        return []
+    return [f"{general:,} questions count as general, as one without a category does; {IF_MERGED}."]
 
 
 def _question(row: Row, keys: Sequence[str], offered: Offered | None) -> Question:
@@ -120,6 +129,7 @@ def read_question_file(path: Path, id_headers: Sequence[str] = ("id",)) -> Quest
         notes.append(f"{repeats:,} rows repeat an earlier question, and are left out.")
     subject = ["subject"] if "subject" in rows[0].cells and (not offered or "category" in rows[0].cells) else []
     notes += notes_on_ignored([*subject, *(name for row in rows for name in row.ignored)])
+    notes += notes_on_categories(question.category for question in questions.values())
     return QuestionFile(list(questions.values()), notes + notes_on_keys(q.answer for q in questions.values()))
 
 

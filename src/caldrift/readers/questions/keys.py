@@ -84,6 +84,7 @@ def _by_text(key: str, options: Sequence[str]) -> str | None:
 
 
 def by_index(key: str, options: Sequence[str]) -> str | None:
+    key = key.removesuffix(".0")  # A column of integers with a gap in it is saved as floats.
     return LETTERS[int(key)] if re.fullmatch(r"\d\d?", key) and int(key) < len(options) else None
 
 
