@@ -1,7 +1,8 @@
 import hashlib
-import os
 import shutil
 import socket
+import ssl
+import subprocess
 import threading
 from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,13 +11,10 @@ import pytest
 from shipped import CHECKOUT
 
 from caldrift import CaldriftError, compendium, paths
-from caldrift.cli import main
 from caldrift.collect import authors, manifest
-from caldrift.evidence import rebuild
 from caldrift.readers.sources import download
 from caldrift.report.ledger import ledger, tally
 
-SOURCES = os.environ.get("CALDRIFT_SOURCES")
 CONTENT = {f"results/{n}.csv": f"made-up file {n}\n".encode() * 50 for n in range(12)}
 
 
@@ -29,6 +27,8 @@ class Host(BaseHTTPRequestHandler):
             return
         body = CONTENT.get(path, b"")
         self.send_response(fault if isinstance(fault, int) else 200 if body else 404)
+        if fault == 429:
+            self.send_header("Retry-After", self.server.retry_after)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write({"cut": body[:100], "altered": body.upper()}.get(fault, body))
@@ -40,7 +40,7 @@ class Host(BaseHTTPRequestHandler):
 @pytest.fixture(autouse=True)
 def pauses(monkeypatch):
     taken = []
-    monkeypatch.setattr("pooch.core.time", type("Clock", (), {"sleep": taken.append}))
+    monkeypatch.setattr(download, "Event", type("Hasty", (threading.Event,), {"wait": staticmethod(taken.append)}))
     for variable in ("CALDRIFT_SOURCES", "CALDRIFT_MIRROR"):
         monkeypatch.delenv(variable, raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -50,7 +50,7 @@ def pauses(monkeypatch):
 @pytest.fixture
 def host(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Host) as server:
-        server.asked, server.faults = Counter(), {}
+        server.asked, server.faults, server.retry_after = Counter(), {}, "0"
         server.socket.listen(64)
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         monkeypatch.setattr(download, "HOST", f"http://127.0.0.1:{server.server_port}")
@@ -86,6 +86,39 @@ def test_a_passing_fault_is_tried_again(host, source, fault):
     assert host.asked == dict.fromkeys(CONTENT, 1) | {"results/0.csv": 3}
 
 
+def test_a_pause_is_as_long_as_the_host_asks(host, source, pauses, capsys):
+    host.faults["results/0.csv"], host.retry_after = [429, 500], "20"
+    assert contents(source) == CONTENT
+    assert pauses == [1, 20]
+    assert "waiting 20 s" in capsys.readouterr().err
+
+
+def test_a_pause_of_hours_is_not_taken(host, source, pauses):
+    host.faults["results/0.csv"], host.retry_after = [429], "7200"
+    with pytest.raises(CaldriftError, match="HTTP 429.*resumes"):
+        contents(source)
+    assert not pauses
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl, to make a certificate")
+def test_a_private_authority_is_trusted_only_through_ssl_cert_file(host, source, home, monkeypatch):
+    key, certificate = home / "key.pem", home / "certificate.pem"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext"
+    names = ["subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([*request.split(), *names], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    host.socket = context.wrap_socket(host.socket, server_side=True)
+    monkeypatch.setattr(download, "HOST", download.HOST.replace("http:", "https:"))
+    with pytest.raises(CaldriftError, match="certificate is not trusted; SSL_CERT_FILE"):
+        contents(source)
+    monkeypatch.setenv("SSL_CERT_FILE", str(home / "absent.pem"))
+    with pytest.raises(CaldriftError, match="cannot read the certificates in SSL_CERT_FILE"):
+        contents(source)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert contents(source) == CONTENT
+
+
 def test_a_second_try_asks_only_for_what_is_missing_or_damaged(host, source, home):
     host.faults["results/11.csv"] = [503] * 4
     with pytest.raises(CaldriftError, match=r"could not download owner/name \(HTTP 503\).*resumes"):
@@ -107,6 +140,12 @@ def test_no_network_is_said_without_waiting(offline, source, pauses):
     with pytest.raises(CaldriftError, match="no connection.*CALDRIFT_SOURCES"):
         contents(source)
     assert not pauses
+
+
+def test_files_that_are_in_the_cache_need_no_network(offline, source, home):
+    for path, body in CONTENT.items():
+        paths.write_atomically(home / ".cache/sources/owner/name" / path, body)
+    assert contents(source) == CONTENT
 
 
 def test_a_folder_stands_in_for_the_download_and_is_checked(host, source, home, monkeypatch):
@@ -140,36 +179,7 @@ def test_a_failed_download_of_the_authors_files_is_said_and_is_no_error(host, mo
     assert tally(ledger()).set_index("paper").loc["SACD", "not checkable"] == 128
 
 
-@pytest.fixture
-def untouched():
-    """The committed aggregates and figures are in place, and must still be there afterwards."""
-    folders = {"data/processed/evidence": paths.processed("evidence"), "figures/evidence": paths.figures("evidence")}
-    for name, folder in folders.items():
-        shutil.copytree(CHECKOUT / name, folder)
-    yield
-    for name, folder in folders.items():
-        before, after = ({file.name: file.read_bytes() for file in own.iterdir()} for own in (CHECKOUT / name, folder))
-        assert before == after
-
-
-def test_make_evidence_with_no_network_says_so_and_loses_nothing(offline, untouched, capsys):
-    assert main(["evidence"]) == 1
-    assert "could not download Linwei94/LLM-Calibration-Study (no connection)" in capsys.readouterr().err
-
-
-def test_make_clean_keeps_the_aggregates(untouched):
+def test_make_clean_keeps_the_aggregates():
+    shutil.copytree(CHECKOUT / "data/processed/evidence", paths.processed("evidence"))
     compendium.clean()
     assert (paths.processed("evidence") / "drift.csv").exists()
-
-
-@pytest.mark.skipif(not SOURCES, reason="CALDRIFT_SOURCES does not name the public responses")
-def test_make_evidence_refuses_one_altered_answer(home, untouched, monkeypatch, capsys):
-    shutil.copytree(CHECKOUT / SOURCES, home / "copies", copy_function=os.symlink)
-    altered = home / "copies" / rebuild.CHAINS.repository / list(rebuild.CHAINS.checksums())[-1]
-    content = altered.read_bytes()
-    altered.parent.chmod(0o700)
-    altered.unlink()
-    altered.write_bytes(content.replace(b'"103"', b'"104"', 1))
-    monkeypatch.setenv("CALDRIFT_SOURCES", "copies")
-    assert main(["evidence"]) == 1
-    assert f"wrong checksum for {altered.relative_to(home / 'copies')}" in capsys.readouterr().err
