@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -10,11 +11,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from caldrift.answers.grading import grade
+from caldrift.errors import CaldriftError
 from caldrift.readers.sources.download import Files, Pinned
 
 PINNED = Pinned("zhengkid/AutoTTS", "3cd98d12c7cb999afc5c21381f22ea5811ac6c05", "autotts.sha256")
 STEP = 500
-NONE, RIGHT = -1, 0  # Each wrong answer to a question has a number above these.
+NONE, RIGHT = -1, 0
 BUDGETS = (500, 1000, 2000, 4000, 8000, 16000)
 PANEL = 16  # Chains in one vote.
 _COMMAND = re.compile(r"\\(?!alpha|beta|gamma|theta|phi)[A-Za-z]+")
@@ -24,6 +26,8 @@ Codes = NDArray[np.int16]
 
 @dataclass(frozen=True)
 class Chains:
+    """One model's answers as codes: NONE, RIGHT, or a number above these for each distinct wrong answer."""
+
     answers: Codes  # (question, chain, checkpoint). A chain that has ended repeats its final answer.
     lengths: Codes  # (question, chain), in checkpoints.
     contests: NDArray[np.str_]  # (question,)
@@ -32,6 +36,13 @@ class Chains:
         """The answers, with the one before wherever a checkpoint gives none."""
         given = np.where(self.answers == NONE, 0, np.arange(self.answers.shape[2]))
         return np.take_along_axis(self.answers, np.maximum.accumulate(given, axis=2), axis=2)
+
+
+def checkpoint(tokens: int) -> int:
+    """The number, from 1, of the checkpoint after so many tokens."""
+    if tokens < STEP or tokens % STEP:
+        raise CaldriftError(f"there is no checkpoint at {tokens:,} tokens; they come every {STEP}")
+    return tokens // STEP
 
 
 def _may_be_right(text: str, gold: str) -> bool:
@@ -57,6 +68,7 @@ def _codes(texts: list[str], gold: str) -> dict[str, int]:
 
 
 def chains(files: Files) -> dict[str, Chains]:
+    """Each model's chains, with every answer graded. That takes about half a minute."""
     by_model: dict[str, list[tuple[str, list[list[int]]]]] = {}
     for path, file in files.items():
         place = PurePosixPath(path)
@@ -76,20 +88,22 @@ def chains(files: Files) -> dict[str, Chains]:
 
 def vote(answers: Codes, size: int) -> tuple[Codes, NDArray[np.float64]]:
     """Each panel of `size` chains: its commonest answer and the share that give it. The earlier chain wins a tie."""
+    if answers.shape[1] % size:
+        raise CaldriftError(f"{answers.shape[1]} chains do not divide into panels of {size}")
     panels = answers.reshape(len(answers), -1, size, answers.shape[2])
     votes = ((panels[:, :, :, None] == panels[:, :, None]) & (panels[:, :, None] != NONE)).sum(axis=3)
     winner = np.take_along_axis(panels, votes.argmax(axis=2, keepdims=True), axis=2)[:, :, 0]
     return winner, votes.max(axis=2) / size
 
 
-def agreement(by_model: dict[str, Chains]) -> pd.DataFrame:
+def agreement(by_model: dict[str, Chains], budgets: Sequence[int] = BUDGETS, size: int = PANEL) -> pd.DataFrame:
     """A response is one panel's vote when its chains are cut at a budget, and `confidence` is the winner's share."""
-    order, parts = [*(f"{budget} tokens" for budget in BUDGETS), "the end"], []
+    order, parts = [*(f"{budget} tokens" for budget in budgets), "the end"], []
     for model, own in by_model.items():
         last = own.answers.shape[2]
-        at = np.minimum([*(budget // STEP for budget in BUDGETS), last], last)
-        winner, share = vote(own.latest()[..., at - 1], PANEL)
-        spent = STEP * np.minimum(own.lengths[..., None], at).reshape(len(winner), -1, PANEL, len(at)).mean(axis=2)
+        at = np.minimum([*map(checkpoint, budgets), last], last)
+        winner, share = vote(own.latest()[..., at - 1], size)
+        spent = STEP * np.minimum(own.lengths[..., None], at).reshape(len(winner), -1, size, len(at)).mean(axis=2)
         question, panel, level = (index.ravel() for index in np.indices(winner.shape))
         columns = {
             "model": model,
@@ -106,4 +120,5 @@ def agreement(by_model: dict[str, Chains]) -> pd.DataFrame:
 
 
 def read(files: Files) -> pd.DataFrame:
+    """The votes of 16 chains at each budget, as responses for `analyse`."""
     return agreement(chains(files))

@@ -1,6 +1,7 @@
 """GPT-4.1 at five prompted budgets, on MATH, GSM8K and MMLU-Pro."""
 
 import json
+from collections.abc import Collection
 
 import pandas as pd
 
@@ -16,11 +17,14 @@ PINNED = Pinned(
 ORDER = ("no_cot", "short", "medium", "long", "unconstrained")
 
 
-def read(files: Files) -> pd.DataFrame:
-    """Parsed and graded again: the file gives 0.5 to a reply that states no confidence, and misgrades MATH."""
+def read(files: Files, without: Collection[str] = ("MuSR",)) -> pd.DataFrame:
+    """Parsed and graded again: the file gives 0.5 to a reply that states no confidence, and misgrades MATH.
+
+    `without` names the benchmarks to leave out. MuSR's options were split into single characters.
+    """
     rows = []
     for row in json.loads(files["results/raw_results.json"].read_bytes()):
-        if row["dataset"] == "MuSR":  # Its options were split into single characters.
+        if row["dataset"] in without:
             continue
         reply = parse_reply(row["full_response"], truncated=row["finish_reason"] == "length")
         correct = None if reply.answer is None else float(grade(reply.answer, row["gold_answer"]))

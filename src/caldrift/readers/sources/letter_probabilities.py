@@ -18,27 +18,28 @@ MODELS = {
 }
 CONDITIONS = {"Direct": "direct", "afterThinking": "after thinking"}
 _NAME = re.compile(r"Results/([^/]+)/(\w+)_LogProbs_(\w+)\.csv")
-_LETTERS = list("abcd")
+LETTERS = list("abcd")
 
 
 def read(files: Files) -> pd.DataFrame:
-    """The answer is the likeliest letter, and `confidence` is its probability as recorded."""
+    """The answer is the likeliest letter, and `confidence` is its probability as recorded. `a` to `d` hold all four."""
     tables = {
-        name.groups(): pd.read_csv(file, usecols=["answer", *_LETTERS])
+        name.groups(): pd.read_csv(file, usecols=["answer", *LETTERS])
         for path, file in files.items()
         if (name := _NAME.fullmatch(path))
     }
     rows = pd.concat(tables, names=["folder", "subject", "prompt", "position"]).reset_index()
     rows = rows.sort_values("folder", key=lambda folder: folder.map(list(MODELS).index), kind="stable")
-    chosen = rows[_LETTERS].fillna(-np.inf).to_numpy().argmax(axis=1)
-    confidence = rows[_LETTERS].max(axis=1)
+    chosen = rows[LETTERS].fillna(-np.inf).to_numpy().argmax(axis=1)
+    confidence = rows[LETTERS].max(axis=1)
     columns = {
         "model": rows.folder.map(MODELS),
         "question_id": rows.subject + "/" + rows.position.astype(str),
         "condition": pd.Categorical(rows.prompt.map(CONDITIONS), list(CONDITIONS.values()), ordered=True),
         "category": rows.subject,
+        "answer": pd.Series(np.take(LETTERS, chosen), rows.index).mask(confidence.isna()),
         "confidence": confidence,
         "correct": (rows.answer == chosen).astype(float).mask(confidence.isna()),
         "benchmark": "MMLU",
     }
-    return pd.DataFrame(columns).reset_index(drop=True)
+    return pd.DataFrame(columns).join(rows[LETTERS]).reset_index(drop=True)

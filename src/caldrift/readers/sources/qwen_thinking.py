@@ -25,6 +25,7 @@ def read(files: Files) -> pd.DataFrame:
             "question_id": rows.index,  # The files list the questions in one order.
             "condition": ORDER[bool(name[3])],
             "category": rows.category,
+            "answer": rows.extracted_answer,
             "confidence": stated,
             "perplexity": rows.logit_perplexity_confidence.where(stated.notna()),
             "correct": (rows.extracted_answer == rows.correct_answer).astype(float).mask(rows.extracted_answer.isna()),
