@@ -58,14 +58,15 @@ def _analyse(run: str, make: str) -> None:
 def _show(run: str) -> None:
     from caldrift import outputs
     from caldrift.analysis.text.shown import table_text
-    from caldrift.report import findings
 
     if outputs.has(run, "headline"):
         found = outputs.load(run, "findings")
         print(f"\n{table_text(outputs.load(run, 'headline'))}\n")
         print(*found.text[found.main], sep="\n")
     else:  # The notebooks of earlier releases save none.
-        print(*findings.of_run(run), sep="\n")
+        from caldrift._compat.report import of_run
+
+        print(*of_run(run), sep="\n")
     print(
         f"\nTables are in data/processed/{run}/ and figures in figures/{run}/. `make all` adds them to the report.",
         flush=True,
@@ -108,7 +109,8 @@ def _run(args: argparse.Namespace) -> None:
     from caldrift.collect.settings import STUDY_FIELDS, Settings, checked
 
     studies = {job["study"] for job in _by_study(parameters(args.parameters))}
-    foreign = {name for study, names in STUDY_FIELDS.items() if study not in studies for name in names}
+    own = {name for study in studies for name in STUDY_FIELDS.get(study, ())}
+    foreign = {name for names in STUDY_FIELDS.values() for name in names} - own
     given = parameters([*_from_environment(args.parameters, Settings.model_fields.keys() - foreign), *args.parameters])
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # A scheduler's stop is handled as Ctrl-C is.
     jobs = [(job, checked(Settings, job)) for job in _by_study(given)]  # All are checked before any starts.
@@ -116,6 +118,7 @@ def _run(args: argparse.Namespace) -> None:
         index, shards = settings.shard
         name = "01_collect" if shards == 1 else f"01_collect-{index}-of-{shards}"
         execute("01_collect", paths.root() / "build" / settings.run / f"{name}.ipynb", job, live=True)
+        sys.stdout.flush()  # If a cap has stopped the run, a log says so before the analysis starts.
         if shards > 1:
             print("When every shard is done, put their files in one folder and run `make all`.")
         elif not settings.dry_run:

@@ -89,6 +89,9 @@ def warn(messages: Iterable[str]) -> None:
 
 def show(table: pd.DataFrame, columns: str = "", most: int = 40, caption: str = "") -> None:
     """`columns` picks some, separated by spaces. `caption` stands above the table, in the same output."""
+    if table.empty:
+        say(f"{caption}: nothing to show." if caption else "Nothing to show.")
+        return
     table = outputs.rounded(table[columns.split()] if columns else table)
     if "model" in table:
         table = table.assign(model=table.model.map(model_names(table.model.dropna())))

@@ -15,7 +15,7 @@ from importlib import import_module
 _ADDRESS = "CALDRIFT_WARM"
 _STACK = (
     *("caldrift.build", "ipykernel.kernelapp", "ipykernel.debugger", "pandas", "scipy.stats", "seaborn", "pingouin"),
-    *("matplotlib.backends.backend_pdf", "caldrift.notebook", "caldrift.analysis.result", "caldrift.report.findings"),
+    *("matplotlib.backends.backend_pdf", "caldrift.notebook", "caldrift.analysis.result", "caldrift.report.runs"),
 )
 Command = Callable[[Sequence[str]], int]
 
