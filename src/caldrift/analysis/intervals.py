@@ -73,7 +73,7 @@ def _thinly_seen(sums: Floats, weight: Floats) -> list[str]:
     """The measures whose change rests on few questions: near an edge, or where the conditions mostly agree."""
     each = [rs.measures(condition) for condition in sums.swapaxes(0, 1)]
     moved = {name: np.abs(weight @ [one[name] for one in each]) for name in ("gap", "accuracy")}
-    if any(map(_at_the_edge, each)) or rs.is_rare((moved["gap"] > 1e-9) * 1.0):
+    if any(map(_at_the_edge, each)) or rs.is_rare((moved["gap"] > 1e-9).astype(float)):
         return ["ece", *extremes(0.0)]
     return ["accuracy"] if rs.is_rare(moved["accuracy"]) else []
 
