@@ -34,6 +34,15 @@ def test_a_flagged_prompt_is_a_refusal_that_is_stored_and_not_asked_again(server
     server.script = failing_on(select("traps", 2)[:1], *FLAGS[flag])
     assert all("4 of 8 trials are usable (4 refused)" in run(server, n_questions=2) for _ in range(2))
     assert len(server.seen) == CHECKS + 4 + 11
+    assert f" {10 * (CHECKS + 11)} input" in run(server, n_questions=2)
+
+
+def test_a_guardrail_on_spending_is_no_refusal(server):
+    server.script = failing_on(select("traps", 1), 403, {"code": 403, "message": "Request blocked: budget exceeded"})
+    assert "4 failed" in run(server, n_questions=1)
+    server.script = None
+    run(server, n_questions=1)
+    assert_complete(4)
 
 
 def test_a_filters_verdict_is_not_cached(server):

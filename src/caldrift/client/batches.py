@@ -152,7 +152,7 @@ class OpenAIBatches(Batches):
     def _read(self, found: Json) -> Batch:
         counts, status = found.get("request_counts") or {}, found["status"]
         files = filter(None, (found.get("output_file_id"), found.get("error_file_id")))
-        error = next(iter((found.get("errors") or {}).get("data") or ()), {})
+        error: Json = next(iter((found.get("errors") or {}).get("data") or ()), {})
         return Batch(
             id=found["id"],
             size=counts.get("total", 0),

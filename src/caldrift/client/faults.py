@@ -14,7 +14,7 @@ from caldrift.errors import CaldriftError, CallFailed
 
 LONGEST_WAIT = 900  # A server that asks for more seconds than this has run out of quota.
 _OF_ONE_REQUEST = {  # These statuses otherwise concern the key, the model or the account.
-    403: "moderation|flagged|content_policy|permission_denied|logprobs",
+    403: "(?i)moderation|flagged|guardrail|request blocked|content_policy|permission_denied|logprobs",
     404: "No endpoints found that (can handle|support)",  # OpenRouter, of a setting.
     429: "Request too large",
 }

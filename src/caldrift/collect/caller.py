@@ -8,6 +8,7 @@ thinking off, and if that fails, with room. The lost reply is stored as a failed
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from caldrift import paths
 from caldrift.client.cache import Cache, cache_key
@@ -146,9 +147,9 @@ class Caller:
         self.log.append(record)
         self.finished.note(record, reply)
 
-    def keep(self, order: Order, response: Json, reply: Reply, **fields: object) -> bool:
+    def keep(self, order: Order, response: Json, reply: Reply, **fields: Any) -> bool:
         """Stores a reply. It says whether the reply stands: otherwise the call is to be asked again."""
-        record = order.record | fields | {"response": response}
+        record: Json = order.record | fields | {"response": response}
         if lost := bool(order.if_lost) and lost_to_thinking(record["step"], reply):
             record |= {"error": "the cap was used up before any answer", "next_way": order.if_lost}
             self.warn("the model seems to think on some questions. Calls that lose their cap to that are asked again.")

@@ -99,6 +99,8 @@ class Spending:
             return
         step, wire, body = record["step"], WIRES[record["wire"]], record.get("request") or {}
         prompt, output = reply.prompt_tokens or len(str(body)) // 4, reply.output_tokens
+        if reply.stop == "refusal" and reply.prompt_tokens is None and output == 0:  # It never reached the model.
+            prompt = 0
         if output is None or (not output and bool(reply.text or reply.truncated)):
             self.uncounted += 1
             output = max(wire.cap(body), len(reply.text + reply.thinking) // 4)  # Hidden thinking may have spent it.

@@ -86,10 +86,9 @@ def stop_in(error: Any) -> Literal["length", "refusal"] | None:
         return "length"
     if _FLAGGED & {code, str(fields.get("type"))} or kinds & {"refusal", "content_policy_violation"}:
         return "refusal"
-    blocked = routed.keys() & {"flagged_input", "patterns"} or re.search(
-        "(?i)^request blocked|guardrail|flagged", message
-    )
-    return "refusal" if code == "403" and blocked else None
+    # A guardrail can also be a limit on spending. That says nothing of the prompt, and must not be stored as refused.
+    said_to_be = re.search("(?i)^request blocked|flagged", message) and not re.search("(?i)budget|limit", message)
+    return "refusal" if code == "403" and (said_to_be or routed.keys() & {"flagged_input", "patterns"}) else None
 
 
 def _output(usage: Json, text: str, thinking: str) -> tuple[int | None, int | None]:

@@ -48,7 +48,7 @@ async def _own_control(ask: Ask, model: Examined, caps: Mapping[str, int]) -> di
     return {}
 
 
-async def _in_place_of(ask: Ask, model: Examined, own: Mapping[str, Reasoning]) -> dict[str, Reasoning]:
+async def _in_place_of(ask: Ask, model: Examined, own: dict[str, Reasoning]) -> dict[str, Reasoning]:
     """Tries the budgets' own levels. If the model takes no efforts, it returns numbers of thinking tokens for them."""
     replies = {}
     for name, level in own.items():
