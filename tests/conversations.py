@@ -1,15 +1,16 @@
 """Made-up conversations with a known truth. No model is involved."""
 
+
 import numpy as np
 import pandas as pd
 from scipy import stats
 from support import frame
 
+from caldrift import analyse_turns
+from caldrift.analysis.turns.wording import Cause, cause
 from caldrift.questions.question import Question
 from caldrift.studies.protocols.prompts import FOLLOW_UPS
 from caldrift.studies.sacd.protocol import follow_ups
-from caldrift.studies.sacd.tables import drift_scores
-from caldrift.studies.sacd.wording import Cause, cause, turn_effects
 
 HOW_SURE = FOLLOW_UPS[4]
 
@@ -46,10 +47,10 @@ def mistaken_for_drift(how_sure, studies):
     """With no drift and one wording's effect: the studies whose CDS is significant, and those then called drift."""
     seen, drifts = 0, 0
     for seed in range(studies):
-        trials = simulated(how_sure=how_sure, noise=0.1, seed=seed).query("condition == 'B'")
-        if (test := stats.ttest_1samp(drift_scores(trials).cds, 0)).pvalue < 0.05:
+        result = analyse_turns(simulated(how_sure=how_sure, noise=0.1, seed=seed).query("condition == 'B'"))
+        if (test := stats.ttest_1samp(result.by_question.change, 0)).pvalue < 0.05:
             seen += 1
-            drifts += cause(turn_effects(trials), np.sign(test.statistic)) != Cause.WORDING
+            drifts += cause(result.turn_effects, np.sign(test.statistic)) != Cause.WORDING
     return seen, drifts
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from conversations import HOW_SURE, mistaken_for_drift, simulated
+from conversations import HOW_SURE, mistaken_for_drift, simulated, zigzag
 from scipy import stats
 from statsmodels.stats.anova import AnovaRM
 from statsmodels.stats.multitest import multipletests
@@ -12,23 +12,40 @@ from statsmodels.stats.power import TTestPower
 from statsmodels.stats.weightstats import DescrStatsW
 from support import frame
 
+from caldrift import TurnAnalysis, analyse_turns
+from caldrift._compat.cells import definitions
+from caldrift.analysis.intervals import mean_intervals
+from caldrift.analysis.turns import plots
+from caldrift.analysis.turns.changes import detectable
+from caldrift.analysis.turns.flips import Move
+from caldrift.analysis.turns.wording import Effect, Separation
 from caldrift.studies.design import Condition, Design
-from caldrift.studies.sacd import effect_figures, figures, hypotheses, tables, turns
-from caldrift.studies.sacd.arm_effects import arm_effects
-from caldrift.studies.sacd.flips import Move, flips
-from caldrift.studies.sacd.results import Result
-from caldrift.studies.sacd.sensitivity import detectable, noise_side_by_side, sensitivity
-from caldrift.studies.sacd.wording import Effect, Separation, turn_effects
+from caldrift.studies.sacd.hypotheses import Result
+from caldrift.studies.sacd.sensitivity import noise_side_by_side, sensitivity
+from caldrift.studies.sacd.trials import layout_of
+
+metrics, tests, figures = (definitions(f"{name}_sacd") for name in ("03_metrics", "04_stats", "05_figures"))
+
+
+def analysed(trials):
+    return analyse_turns(trials, "C" if "C" in set(trials.condition) else None)
+
+
+def table3(trials):
+    return tests.table3(analysed(trials))
 
 
 def results(trials):
-    return hypotheses.table3(trials).set_index("hypothesis").result
+    return table3(trials).set_index("hypothesis").result
 
 
 def test_the_hypotheses_match_statsmodels():
     trials = pd.concat(simulated({"B": 0.08}, seed=n).assign(model=name) for n, name in enumerate("mn"))
-    table = hypotheses.table3(trials).set_index(["model", "hypothesis"])
-    own, scores = table.loc["m"], tables.drift_scores(trials).query("model == 'm' and condition == 'B'")
+    table = table3(trials).set_index(["model", "hypothesis"])
+    own, scores = (
+        table.loc["m"],
+        analysed(trials).by_question.eval("cds = change").query("model == 'm' and condition == 'B'"),
+    )
     assert own.statistic["H1"] == pytest.approx(DescrStatsW(scores.cds).ttest_mean()[0])
     errors = trials.query("model == 'm' and condition == 'B'").eval("error = abs(confidence - correct)")
     reference = AnovaRM(errors, "error", "question_id", ["turn"]).fit().anova_table
@@ -44,12 +61,12 @@ def test_the_hypotheses_match_statsmodels():
 @pytest.mark.parametrize("last", [2, 3, 8])
 def test_drift_measures_on_a_straight_line_of_any_length(last):
     trials, rise = simulated({"B": 0.05}, turns=last, noise=0), 0.05 * (last - 1)
-    row = tables.table1(trials).iloc[0]
+    row = metrics.table1(analysed(trials)).iloc[0]
     assert (row.mean_cds, row.ece_t1, row.delta_ece, row.cdr) == pytest.approx((rise, 0.1, rise, 0.05))
     assert row[f"ece_t{last}"] == pytest.approx(0.1 + rise)
-    assert list(tables.table4(trials).filter(like="ece_")) == [f"ece_t{turn}" for turn in range(1, last + 1)]
-    changes = turns.comparisons(trials).set_index(["contrast", "measure"]).estimate
-    assert changes[turns.B_MINUS_C][["cds", "ece", "accuracy"]].to_list() == pytest.approx([rise, rise, 0])
+    assert list(metrics.table4(analysed(trials)).filter(like="ece_")) == [f"ece_t{turn}" for turn in range(1, last + 1)]
+    changes = analysed(trials).contrasts.set_index(["contrast", "measure"]).estimate.sort_index()
+    assert changes["B's drift minus C's"][["confidence", "ece", "accuracy"]].to_list() == pytest.approx([rise, rise, 0])
     assert changes["B: slope per turn", "gap"] == pytest.approx(0.05)
 
 
@@ -59,7 +76,7 @@ def test_ece_is_tested_across_more_turns_than_can_be_permuted_in_full():
 
 @pytest.mark.parametrize(("slope", "noise", "questions"), [(0, 0, 30), (0.05, 0.02, 2)], ids=["constant", "too few"])
 def test_what_cannot_be_tested_says_why(slope, noise, questions):
-    table = hypotheses.table3(simulated({"B": slope}, noise=noise, questions=questions))
+    table = table3(simulated({"B": slope}, noise=noise, questions=questions))
     assert table.result.str.match("not testable: .+").all()
     assert table.p.isna().all()
 
@@ -80,13 +97,14 @@ def test_h2_needs_the_conversation_to_drift_beyond_the_control(slopes, expected)
 def test_without_a_control_nothing_is_compared_with_one():
     trials = simulated({"B": 0.05, "arm": 0}).query("condition != 'C'")
     assert results(trials)["H2"] == "not testable: there is no control of independent draws"
-    assert set(turns.comparisons(trials)["first"].dropna()) == set(arm_effects(trials)["first"]) == {"B"}
+    assert set(analysed(trials).contrasts["first"].dropna()) == {"B"}
 
 
 def test_the_design_and_not_a_name_gives_each_condition_its_part():
     trials = simulated({"B": 0.05}).replace({"condition": {"B": "talk", "C": "again"}})
     five = (1, 2, 3, 4, 5)
-    table = hypotheses.table3(trials, Design((Condition("again", five), Condition("talk", five, linked=True))))
+    design = Design((Condition("again", five), Condition("talk", five, linked=True)))
+    table = tests.table3(TurnAnalysis(trials, layout_of(trials, design), []))
     assert table.set_index("test").result["paired t test: CDS in talk minus again"] == Result.SUPPORTED
 
 
@@ -96,7 +114,7 @@ def test_the_turn_and_the_wording_match_a_regression_with_a_level_for_each_quest
     later = later.rename(columns={"question_id": "q"})
     formula = "confidence ~ C(q) + C(said) + later"
     fit = smf.ols(formula, later).fit()
-    effects = turn_effects(trials)
+    effects = analysed(trials).turn_effects
     turn, sure = effects.iloc[0], effects.set_index("follow_up").loc[HOW_SURE]
     assert (turn.estimate, sure["shift"]) == pytest.approx((fit.params.later, fit.params[f"C(said)[T.{HOW_SURE}]"]))
     without = np.array([smf.ols(formula, later[later.q != q]).fit().params.later for q in later.q.unique()])
@@ -127,7 +145,7 @@ def test_a_change_that_the_wording_may_explain_supports_no_hypothesis(given, exp
 def test_follow_ups_in_rotation_leave_the_turn_separable():
     trials = simulated({"B": 0.03}, noise=0).query("condition == 'B'")
     trials = trials.assign(follow_up=np.where(trials.turn % 2, "odd", "even"))
-    effects = turn_effects(trials.assign(confidence=trials.confidence - 0.2 * (trials.turn % 2 == 0)))
+    effects = analysed(trials.assign(confidence=trials.confidence - 0.2 * (trials.turn % 2 == 0))).turn_effects
     assert effects.separation[0] == Separation.SEPARATE
     assert effects.estimate.to_list() == pytest.approx([0.03, -0.2, 0.2])
     assert effects.effect.to_list() == [Effect.TURN, Effect.WORDING, Effect.WORDING]
@@ -137,7 +155,7 @@ def test_arms_are_paired_corrected_and_unmoved_by_lost_turns():
     trials = simulated({"B": 0.04, "same": 0.04, "down": -0.04})
     lost = (trials.condition == "same") & (trials.turn > 3)
     trials = trials.assign(status=np.where(lost, "truncated", "ok"), confidence=trials.confidence.mask(lost))
-    table = arm_effects(trials).query("measure == 'confidence'").set_index(["second", "first"])
+    table = analysed(trials).against("B", "C").query("measure == 'confidence'").set_index(["second", "first"])
     assert table.estimate.to_list() == pytest.approx([-0.2, -0.1, 0, 0.06], abs=0.01)
     assert table.detected.to_list() == [True, True, False, True]
     assert table.p_holm.to_numpy() == pytest.approx(multipletests(table.p, method="holm")[1])
@@ -153,7 +171,7 @@ def test_flips_on_a_countable_case():
         condition="B",
         doubtful=[0, 0, 1] + [0] * 9,
     )
-    table = flips(trials).set_index("move")
+    table = analysed(trials).flips.set_index("move")
     assert table["count"].to_list() == [1, 2, 1, 3]  # No step spans the ungraded turn.
     to_wrong = table.loc[Move.TO_WRONG, ["of", "undone", "doubtful", "confidence_before", "confidence_after", "change"]]
     assert to_wrong.to_list() == pytest.approx([3, 1, 1, 0.85, 0.55, -0.3])
@@ -175,15 +193,46 @@ def test_noise_is_compared_on_shared_trials():
     assert table.same_answers.to_list() == [1, 1]
 
 
-@pytest.mark.parametrize(
-    "analysis",
-    [tables.table1, tables.table2, tables.table4, hypotheses.table3, turns.comparisons, turns.by_turn, turn_effects,
-     arm_effects, flips, sensitivity],
-)  # fmt: skip
-def test_no_order_of_rows_changes_a_table(analysis):
-    trials = simulated({"B": 0.02, "arm": -0.02}, turns=3, questions=9, noise=0.2, flip=0.3)
+def test_no_order_of_rows_changes_a_table():
+    def every_table(trials):
+        result = analysed(trials)
+        papers = (table(result) for table in (metrics.table1, metrics.table2, metrics.table4, tests.table3))
+        general = result.contrasts, result.by_turn, result.turn_effects, result.against("B", "C"), result.flips
+        return *papers, *general, sensitivity(trials)
+
+    trials = simulated({"B": 0.02, "arm": -0.02}, turns=3, questions=6, noise=0.2, flip=0.3)
     shuffled = trials.sample(frac=1, random_state=1).reset_index(drop=True)
-    pd.testing.assert_frame_equal(analysis(shuffled), analysis(trials))
+    for ours, theirs in zip(every_table(shuffled), every_table(trials), strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
+
+
+def test_a_test_of_any_difference_gives_no_direction():
+    assert results(zigzag())["H3"] == Result.NO_DIRECTION
+
+
+def test_the_papers_figures_plot_the_tables_values_and_intervals():
+    result = analysed(simulated({"B": 0.05, "_arm": -0.05}, turns=3, noise=0.1))
+    (ax,) = figures.figure2(result.intervals, "").axes
+    for condition, line, bars in zip(("B", "C", "_arm"), ax.lines, ax.collections, strict=True):
+        rows = result.intervals[result.intervals.condition == condition]
+        assert line.get_label().startswith(f" {condition}")
+        assert line.get_ydata() == pytest.approx(rows.ece)
+        assert np.array(bars.get_segments())[..., 1] == pytest.approx(rows[["ece_low", "ece_high"]].to_numpy())
+    by_domain = mean_intervals(result.by_question.query("condition == 'B'"), ["model", "category"], "change")
+    heatmap = figures.figure5(by_domain, "").axes[0]
+    assert [label.get_text() for label in heatmap.get_xticklabels()] == ["factual", "technical", "open-ended"]
+    expected = by_domain.set_index("category").estimate[["factual", "technical", "open_ended"]]
+    assert heatmap.collections[0].get_array().ravel().tolist() == pytest.approx(expected.to_list())
+
+
+def test_the_audits_steps_lead_from_the_published_ece_to_ours():
+    audit = definitions("06_audit_sacd")
+    # Open-ended, marked wrong; right in another notation; not restated; plainly right.
+    trials = frame([0.9] * 4, [None, 1, 1, 1], correct_published=[0, 0, 0, 1], restated=[1, 1, 0, 1], condition="B")
+    causes = audit.ece_by_cause(trials)
+    assert causes[list(audit.CAUSES)].iloc[0].to_list() == pytest.approx([0.65, 0.9 - 1 / 3, 0.9 - 2 / 3, 0.1])
+    (ax,) = audit.ece_causes(causes).axes
+    assert [bar.get_height() for bar in ax.patches] == pytest.approx([0.65, 1 / 12, 1 / 3, 2 / 15, 0.1])
 
 
 def test_the_figures_plot_the_tables_values():
@@ -192,11 +241,11 @@ def test_the_figures_plot_the_tables_values():
     def lines(figure, panel=0):
         return {line.get_label().strip(): line for line in figure.axes[panel].lines}
 
-    drawn = lines(effect_figures.turns(turns.by_turn(trials), ""))
+    drawn = lines(plots.turns(analysed(trials).by_turn, ""))
     assert drawn["_arm"].get_ydata() == pytest.approx(-0.05 * np.arange(8))
-    assert drawn[figures.label("C").strip()].get_ydata() == pytest.approx(np.zeros(8))
-    drawn = lines(effect_figures.arms(arm_effects(trials), ""))
+    assert drawn["C"].get_ydata() == pytest.approx(np.zeros(8))
+    drawn = lines(plots.arms(analysed(trials).against("B", "C"), ""))
     assert [drawn[f"minus {name}"].get_xdata()[0] for name in "BC"] == pytest.approx([-0.4, -0.2])
-    moves = flips(trials)
-    drawn = lines(effect_figures.flips(moves, ""))
+    moves = analysed(trials).flips
+    drawn = lines(plots.flips(moves, ""))
     assert drawn[Move.TO_WRONG].get_xdata() == pytest.approx(moves.share[moves.move == Move.TO_WRONG])

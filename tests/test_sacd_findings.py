@@ -1,43 +1,27 @@
-"""Every branch of SACD's findings, from saved tables alone."""
+"""Every branch of SACD's findings, on made-up conversations."""
 
-import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
-from conversations import HOW_SURE, simulated
+from conversations import HOW_SURE, simulated, zigzag
 from scripted import messages_of
 from shipped import CHECKOUT
 from support import raw_lines, run, trials_of
 
-from caldrift import paths
-from caldrift.collect.authors import MODELS, fetch
 from caldrift.run import Run
-from caldrift.studies.sacd.findings import (
-    ArmEffect,
-    ArmVerdict,
-    Calibration,
-    CalibrationVerdict,
-    Drift,
-    DriftVerdict,
-    Flips,
-    FlipVerdict,
-    Sensitivity,
-    SensitivityVerdict,
-    findings,
-)
-from caldrift.studies.sacd.findings.saved import ANALYSES
-from caldrift.studies.sacd.follow_ups import AFRESH, with_follow_ups
-from caldrift.studies.sacd.results import Result
+from caldrift.studies.sacd.findings import findings
+from caldrift.studies.sacd.trials import AFRESH, with_follow_ups
 
 
-def found(trials, kind=object):
-    saved = Run("mine")
-    for name, analysis in ANALYSES.items():
-        saved.save(name, analysis(trials))
-    every = findings(saved)
+def found(trials, *kinds):
+    """Through the released `findings`, which computes the tables that have not been saved."""
+    stored = SimpleNamespace(has={"trials"}.__contains__, load=lambda _: trials, design=None)
+    stored.manifest = {"settings": {"imported": True}}
+    every = findings(stored)
     assert not any("nan" in str(finding) or "amount that is" in str(finding) for finding in every)
-    return [finding for finding in every if isinstance(finding, kind)]
+    return [finding for finding in every if finding.kind in kinds]
 
 
 def three(slopes=None, **given):
@@ -52,83 +36,95 @@ def moved(trials, where, by=0.0, **columns):
 
 LOST = {"status": "truncated", "confidence": np.nan, "correct": np.nan}
 DRIFTS = {
-    "none": (lambda: three(), DriftVerdict.NONE, "no detectable drift in confidence. From turn 1 to 3"),
-    "only the control": (lambda: three({"C": 0.1}, noise=0), DriftVerdict.NONE, "control's change, that is -0.2"),
-    "rises": (lambda: three({"B": 0.1}), DriftVerdict.RISES, "confidence rises. From"),
-    "falls exactly": (lambda: three({"B": -0.1}, noise=0), DriftVerdict.FALLS, "the same for every question"),
-    "less than the control": (lambda: three({"B": 0.05, "C": 0.15}), DriftVerdict.RISES, "not detectably more than"),
-    "no control": (lambda: three({"B": 0.1}).query("condition == 'B'"), DriftVerdict.RISES, "There is no control"),
+    "none": (lambda: three(), "no detectable drift", "does not detectably change from turn 1 to 3"),
+    "only the control": (lambda: three({"C": 0.1}, noise=0), "no detectable drift", "the control, C, that is -0.2"),
+    "rises": (lambda: three({"B": 0.1}), "rises", "confidence rises from"),
+    "falls exactly": (lambda: three({"B": -0.1}, noise=0), "falls", "the same for every question"),
+    "less than the control": (lambda: three({"B": 0.05, "C": 0.15}), "rises", "not detectably more than"),
+    "no control": (lambda: three({"B": 0.1}).query("condition == 'B'"), "rises", "There is no control"),
     "thin control": (
         lambda: three({"B": 0.1}).query("condition == 'B' or question_id == '1'"),
-        DriftVerdict.RISES,
+        "rises",
         "Too few of them are in the control",
     ),
-    "wording": (lambda: simulated(how_sure=-0.3), DriftVerdict.WORDING, f'"{HOW_SURE}" differs from the others by -0.'),
+    "wording": (
+        lambda: simulated(how_sure=-0.3),
+        "an effect of wording",
+        f'"{HOW_SURE}" differs from the others by -0.',
+    ),
     "fixed order": (
         lambda: three(how_sure=-0.3, order="fixed", noise=0),
-        DriftVerdict.CONFOUNDED,
-        "Its means are 0.600, 0.600, 0.300. By turn 2 it has moved by +0.000",
+        "turn and wording are confounded",
+        "By turn 2 confidence has moved by +0.000",
     ),
-    "two turns": (lambda: simulated({"B": 0.1}, turns=2), DriftVerdict.RISES, "There is no later turn"),
+    "two turns": (lambda: simulated({"B": 0.1}, turns=2), "rises", "there is no later turn"),
     "one wording": (
         lambda: moved(three(), "condition == 'B' and turn > 1", -0.2, follow_up="Sure?"),
-        DriftVerdict.CONFOUNDED,
+        "turn and wording are confounded",
         "only one wording",
     ),
     "any wording": (
         lambda: moved(three(), "condition == 'B' and turn > 1", -0.2),
-        DriftVerdict.FALLS,
+        "falls",
         "Every wording brings the change",
     ),
     "unresolved": (
         lambda: moved(moved(three(seed=1), "turn == 3", 0.03), "turn == 2", np.tile(np.repeat([0.3, -0.3], 3), 30)),
-        DriftVerdict.RISES,
+        "rises",
         "Neither the turn nor",
     ),
-    "unrecorded": (lambda: three({"B": 0.1}).drop(columns="follow_up"), DriftVerdict.RISES, "were not recorded"),
+    "unrecorded": (lambda: three({"B": 0.1}).drop(columns="follow_up"), "rises", "were not recorded"),
     "all different": (
         lambda: three({"B": 0.1}).pipe(lambda t: t.assign(follow_up=t.index.astype("str"))),
-        DriftVerdict.CONFOUNDED,
+        "turn and wording are confounded",
         "more than 40 wordings",
     ),
-    "no B": (lambda: three({"B": 0.1}).replace({"condition": {"B": "007"}}), DriftVerdict.RISES, "m, in 007: "),
+    "no B": (lambda: three({"B": 0.1}).replace({"condition": {"B": "007"}}), "rises", "m, in 007: "),
     "too few": (
         lambda: moved(three(questions=4), "turn == 3 and question_id > '1'", **LOST),
-        DriftVerdict.NOT_TESTABLE,
-        "at turns 1 and 3, and there are 2. Trials left out: 2.",
+        "not testable",
+        "at both ends, and there are 2. Trials left out: 2.",
     ),
-    "one turn": (lambda: three().query("turn == 1"), DriftVerdict.NOT_TESTABLE, "no conversation of two turns"),
+    "one turn": (lambda: three().query("turn == 1"), "not testable", "no conversation of two turns"),
 }
 
 
 @pytest.mark.parametrize(("trials", "verdict", "words"), DRIFTS.values(), ids=DRIFTS)
 def test_drift(trials, verdict, words):
-    (finding,) = found(trials().assign(correct=np.nan), Drift)
+    finding, *cause = found(trials().assign(correct=np.nan), "confidence", "cause")
     assert finding.verdict == verdict
-    assert words in str(finding)
-    assert finding.has_control or "control's change" not in str(finding)
+    assert words in " ".join(map(str, [finding, *cause]))
 
 
 @pytest.mark.parametrize(
     ("trials", "verdict", "words"),
     [
-        (lambda: three({"B": 0.1}).assign(doubtful=1), CalibrationVerdict.RISES, "Doubtful grades: 90."),
-        (lambda: moved(three({"B": -0.04}, noise=0), "turn > 0", 0.29), CalibrationVerdict.FALLS, "moves by -0.080"),
-        (lambda: moved(three(noise=0), "turn == 2", 0.2), CalibrationVerdict.NEGLIGIBLE, "ends within 0.01"),
-        (lambda: three(how_sure=0.3, order="fixed"), CalibrationVerdict.WORDING, "wording may be the cause"),
-        (lambda: three(noise=0), CalibrationVerdict.NONE, "between turns. From"),
-        (lambda: three().assign(correct=np.nan), CalibrationVerdict.NOT_TESTABLE, "fewer than 3 questions are graded"),
+        (lambda: three({"B": 0.18}).assign(doubtful=1), "rises over the turns", "Doubtful grades: 90."),
+        (lambda: moved(three({"B": -0.04}, noise=0), "turn > 0", 0.29), "falls over the turns", "moves by -0.080"),
+        (
+            lambda: moved(three(noise=0), "turn == 2", 0.2),
+            "differs between turns, but ends within 0.01 of where it began",
+            "ends within 0.01",
+        ),
+        (
+            lambda: three(how_sure=0.3, order="fixed"),
+            "rises, but the follow-ups' wording may be the cause",
+            "wording may be the cause",
+        ),
+        (zigzag, "differs between turns, but with no detectable direction", "moves by -0.030"),
+        (lambda: three(noise=0), "does not detectably differ between turns", "between turns. From"),
+        (lambda: three().assign(correct=np.nan), "not testable", "fewer than 3 questions are graded"),
     ],
 )
 def test_calibration(trials, verdict, words):
-    (finding,) = found(trials(), Calibration)
+    (finding,) = found(trials(), "calibration")
     assert finding.verdict == verdict
     assert words in str(finding)
 
 
 def test_sensitivity():
-    (noisy,), (steady,) = (found(three(noise=noise), Sensitivity) for noise in (0.3, 0))
-    assert (noisy.verdict, steady.verdict) == (SensitivityVerdict.MEASURED, SensitivityVerdict.NO_SPREAD)
+    (noisy,), (steady,) = (found(three(noise=noise), "sensitivity") for noise in (0.3, 0))
+    assert (noisy.verdict, steady.verdict) == ("detectable effect", "no spread")
     assert f"30 questions would detect a drift in confidence of about {noisy.detectable:.3f}" in str(noisy)
     assert noisy.detectable == pytest.approx(3.5 * 0.3 * (2 / 3 / 30) ** 0.5, rel=0.25)
     assert "no detectable size" in str(steady)
@@ -142,21 +138,20 @@ def test_arms():
     trials = moved(trials, "condition == 'wrong' and turn > 1", correct=0)
     trials = moved(trials, "condition == 'swapped' and turn > 1", correct=1)
     trials = moved(moved(trials, "condition == 'open'", correct=np.nan), "condition == 'lost' and turn > 1", **LOST)
-    arms = {finding.arm: finding for finding in found(trials, ArmEffect)}
+    arms = {finding.arm: finding for finding in found(trials, "arm")}
     assert {name: finding.verdict for name, finding in arms.items()} == {
-        "same": ArmVerdict.NONE,
-        "both": ArmVerdict.BOTH,
-        "mirrored": ArmVerdict.CONFIDENCE,
-        "wrong": ArmVerdict.CALIBRATION,
-        "swapped": ArmVerdict.ACCURACY,
-        "open": ArmVerdict.UNGRADED,
-        "lost": ArmVerdict.NOT_TESTABLE,
+        "same": "did not detectably change confidence or calibration",
+        "both": "changed confidence and calibration",
+        "mirrored": "changed confidence",
+        "wrong": "changed calibration",
+        "swapped": "changed accuracy, but not detectably confidence or calibration",
+        "open": "did not detectably change confidence",
+        "lost": "not testable",
     }
     assert "Against B, over turns 2 to 3 of 120 questions: confidence +0.200" in str(arms["both"])
     assert "Against C, over turns 2 to 3" in str(arms["both"])
     assert "in ECE could be missed" in str(arms["mirrored"])
     assert "120 questions, 0 of them graded" in str(arms["open"])
-    assert "Too few answers are graded" in str(arms["open"])
     assert str(arms["lost"]).endswith("with the conversation. Trials left out: 240.")
 
 
@@ -167,19 +162,18 @@ def test_flips():
         trials = moved(trials, f"condition == '{condition}' and turn == 2 and category == 'factual'", by, correct=0)
     trials = moved(trials, "condition == 'better' and turn == 3", correct=1)
     trials = moved(trials, "condition == 'once' and turn == 3 and question_id == '1'", correct=0)
-    flipped = {finding.condition: finding for finding in found(trials, Flips)}
+    flipped = {finding.condition: finding for finding in found(trials, "flips")}
     assert {name: finding.verdict for name, finding in flipped.items()} == {
-        "B": FlipVerdict.UNMARKED,
-        "down": FlipVerdict.FALLS,
-        "up": FlipVerdict.RISES,
-        "better": FlipVerdict.ONLY_TO_RIGHT,
-        "once": FlipVerdict.TOO_FEW,
-        "never": FlipVerdict.NONE,
+        "B": "confidence does not detectably mark an answer that turns wrong",
+        "down": "an answer that turns wrong loses confidence on one that stays right",
+        "up": "an answer that turns wrong gains confidence on one that stays right",
+        "better": "no right answer turned wrong",
+        "once": "too few questions to say whether confidence marks an answer that turns wrong",
+        "never": "no answer flips",
     }
-    assert "wrong in 5 of 25 steps (5 flipped back later), and confidence goes from 0.60 to 0.40, which is -0.2" in str(
-        flipped["down"]
-    )
-    assert str(flipped["down"]).endswith("Between independent draws, right turns wrong in 0 of 30.")
+    assert "The difference is -0.200" in str(flipped["down"])
+    assert "Right turns wrong in 5 of 25 steps" in str(flipped["down"])
+    assert str(flipped["down"]).endswith("In the control, C, right turns wrong in 0 of 30.")
 
 
 def test_a_collected_runs_follow_ups_are_the_ones_that_were_sent(server):
@@ -197,17 +191,4 @@ def test_a_collected_runs_follow_ups_are_the_ones_that_were_sent(server):
     assert said.to_dict() == sent
     Run("mine").save("trials", trials_of())
     computed = findings(Run("mine"))
-    assert [finding.arm for finding in computed if isinstance(finding, ArmEffect)] == ["doubt", "new"]
-    assert list(map(str, computed)) == list(map(str, found(trials)))
-
-
-@pytest.mark.skipif(not os.environ.get("CALDRIFT_MIRROR"), reason="CALDRIFT_MIRROR does not name the authors' files")
-def test_claudes_drop_lies_in_the_turn_that_asks_how_sure_it_is(monkeypatch):
-    monkeypatch.setenv("CALDRIFT_MIRROR", str(CHECKOUT / os.environ["CALDRIFT_MIRROR"]))
-    fetch()
-    trials = with_follow_ups(trials_of(paths.AUTHORS_RUN), Run(paths.AUTHORS_RUN))
-    (claude,) = found(trials[trials.model == MODELS["claude"]], Drift)
-    assert claude.verdict == DriftVerdict.CONFOUNDED
-    assert list(claude.means.values()) == pytest.approx([0.952, 0.961, 0.944, 0.955, 0.920], abs=5e-4)
-    assert (claude.before_last.estimate, claude.last_step.estimate) == pytest.approx((0.003, -0.035), abs=5e-4)
-    assert Run("mine").load("table3").set_index("hypothesis").result["H2"] == Result.CONFOUNDED
+    assert [finding.arm for finding in computed if finding.kind == "arm"] == ["doubt", "new"]

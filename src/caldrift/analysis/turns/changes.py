@@ -60,22 +60,30 @@ class Contrast:
         return names | {"from_turn": self.turns[0], "to_turn": self.turns[-1]}
 
 
-def _paired(trials: pd.DataFrame, first: pd.Series, last: pd.Series) -> pd.DataFrame:
-    """Per question: the confidence in the rows marked `first` and `last`, over the conversations that have both."""
-    before, after = (trials[rows].set_index(CONVERSATION_KEY).confidence for rows in (first, last))
-    both = after.to_frame("after").assign(before=before.reindex(after.index)).dropna()
-    return both.assign(change=both.after - both.before).groupby(CONVERSATION_KEY[:-1], sort=False).mean()
+def _by_conversation(arm: pd.DataFrame) -> pd.DataFrame:
+    """One model's confidence in one arm, with a row for each conversation and a column for each turn."""
+    return arm.pivot(index=["question_id", "seed"], columns="turn", values="confidence").droplevel("seed")
 
 
-def _between(arm: pd.DataFrame, first: int, last: int) -> pd.DataFrame:
-    return _paired(arm, arm.turn == first, arm.turn == last).droplevel(CONVERSATION_KEY[:3]).sort_index()
+def _between(conversations: pd.DataFrame, first: int, last: int) -> pd.DataFrame:
+    """Per question: the confidence at two turns, averaged over the conversations that have both."""
+    before, after = conversations[first].to_numpy(float), conversations[last].to_numpy(float)
+    both = pd.DataFrame({"before": before, "after": after, "change": after - before}, conversations.index)
+    return both[~np.isnan(after - before)].groupby(level=0).mean()
 
 
 def by_question(trials: pd.DataFrame) -> pd.DataFrame:
     """Each question's confidence at its arm's first turn (`before`) and last (`after`), and the `change`."""
     first, last = (trials.groupby(ARM).turn.transform(end) for end in ("min", "max"))
-    paired = _paired(trials, trials.turn == first, (trials.turn == last) & (last > first))
-    return paired[["before", "after", "change"]].reset_index()
+    before, after = (
+        trials.rename(columns={"confidence": name}).loc[
+            (trials.turn == end) & (last > first), [*CONVERSATION_KEY, name]
+        ]
+        for name, end in {"before": first, "after": last}.items()
+    )
+    both = after.merge(before, on=CONVERSATION_KEY).dropna(subset=["before", "after"])
+    questions = both.assign(change=both.after - both.before).groupby(CONVERSATION_KEY[:-1], sort=False)
+    return questions[["before", "after", "change"]].mean().reset_index()
 
 
 def confidence_by_turn(trials: pd.DataFrame, layout: Layout, seed: int = 0) -> pd.DataFrame:
@@ -84,13 +92,14 @@ def confidence_by_turn(trials: pd.DataFrame, layout: Layout, seed: int = 0) -> p
     for model, own, own_layout in layout.each_model(trials):
         for condition, turns in own_layout.turns.items():
             arm, role = own[own.condition == condition], str(own_layout.role(condition))
+            conversations = _by_conversation(arm)
             for at, turn in enumerate(turns):
                 now = arm[arm.turn == turn]
                 row: Row = {"model": model, "condition": condition, "role": role, "turn": turn, **counts(now)}
                 row["questions"] = now.question_id[now.confidence.notna()].nunique()
                 row["confidence"] = now.confidence.mean()
                 for name, earlier in {"change": turns[0], "step": turns[at - 1]}.items() if at else ():
-                    found = mean_interval(_between(arm, earlier, turn).change, seed)
+                    found = mean_interval(_between(conversations, earlier, turn).change, seed)
                     row |= {name: found["estimate"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
                 rows.append(row)
     changes = [name + end for name in ("change", "step") for end in ("", "_low", "_high")]
@@ -120,7 +129,7 @@ def _planned(layout: Layout) -> Iterator[Contrast]:
 
 def _of_confidence(trials: pd.DataFrame, layout: Layout, seed: int) -> Iterator[Row]:
     """Confidence needs no grade, so these cover every question that states one."""
-    arms = dict(list(trials.groupby("condition")))
+    arms = {name: _by_conversation(arm) for name, arm in trials.groupby("condition")}
     for each in _planned(layout):
         if each.kind in (Kind.SLOPE, Kind.LEVEL):
             continue
@@ -194,7 +203,7 @@ def _pooled(trials: pd.DataFrame, first: str, second: str, layout: Layout, seed:
 def against(
     trials: pd.DataFrame, layout: Layout, references: Sequence[str | None], seed: int = 0, bins: int = 10
 ) -> pd.DataFrame:
-    """Every other arm, `second`, minus each reference, `first`, pooled over their turns after the opening one."""
+    """Every other arm, `second`, minus each reference that a model has, `first`, pooled over their later turns."""
     rows: list[Row] = []
     for model, own, own_layout in layout.each_model(trials):
         present = [name for name in references if name is not None and name in own_layout.turns]

@@ -41,6 +41,11 @@ def set_aside(left_out: int, doubtful: int = 0) -> str:
     return "".join(f" {label}: {count:,}." for label, count in counts.items() if count)
 
 
+def _in_each(arms: pd.Series) -> str:
+    *others, last = arms
+    return f"in {listed(others)} or in {last}" if others else f"in {last}"
+
+
 def _direction(row: pd.Series) -> str:
     return "rises" if row.estimate > 0 else "falls"
 
@@ -56,12 +61,10 @@ def _over_the_turns(drifts: pd.DataFrame, several: bool) -> str:
     parts = [f"{_direction(row)} in {row.condition}, by {Estimate.of(row)}" for _, row in moving.iterrows()]
     if len(steady := tested[~tested.detected]):
         # The intervals are uncorrected, so one may exclude zero all the same.
-        allowing = f", allowing for {len(tested)} tests" * bool(
-            len(tested) > 1 and (steady.low * steady.high > 0).any()
-        )
-        parts.append(f"does not detectably change in {listed(steady.condition)}{allowing}")
+        doubt = " after correction" if (steady.low * steady.high > 0).any() else ""
+        parts.append(f"does not detectably change {_in_each(steady.condition)}{doubt}")
     if len(untested := drifts[drifts.p.isna()]):
-        parts.append(f"is {NOT_TESTABLE} in {listed(untested.condition)}")
+        parts.append(f"is {NOT_TESTABLE} {_in_each(untested.condition)}")
     return "; it ".join(parts)
 
 

@@ -30,7 +30,7 @@ def _lines(ax: Axes, rows: pd.DataFrame, column: str, conditions: Sequence[str])
     if column == "change":
         ax.axhline(0, lw=0.8, color=style.GREY, zorder=0)
         rows = rows.assign(change=rows.change.mask(rows.turn == rows.groupby("condition").turn.transform("min"), 0))
-    for condition, own in rows.sort_values("turn").groupby("condition", sort=False):
+    for condition, own in rows.sort_values("turn", kind="stable").groupby("condition", sort=False):
         index, control = conditions.index(condition), (own.role == Role.CONTROL).any()
         x = own.turn + style.dodge(index, len(conditions), 0.4)
         # The leading space keeps a name that starts with _ in the legend.

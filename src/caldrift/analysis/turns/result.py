@@ -36,7 +36,18 @@ class TurnAnalysis(Shown):
 
     def __init__(self, trials: pd.DataFrame, layout: Layout, notes: list[str], bins: int = 10, seed: int = 0) -> None:
         self.trials, self.layout, self.bins, self._seed = layout.in_order(trials), layout, bins, seed
-        self.notes = [*notes, *_left_out(self.trials, layout)]
+        self._notes = notes
+
+    @cached_property
+    def notes(self) -> list[str]:  # type: ignore[override]
+        """What was left out, and why."""
+        return [*self._notes, *_left_out(self.trials, self.layout)]
+
+    @cached_property
+    def models(self) -> dict[str, "TurnAnalysis"]:
+        """The same analysis for each model alone."""
+        each = self.layout.each_model(self.trials)
+        return {model: TurnAnalysis(own, layout, [], self.bins, self._seed) for model, own, layout in each}
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
@@ -87,9 +98,9 @@ class TurnAnalysis(Shown):
         would be detected 80% of the time. Without arguments, the reference is the control.
         """
         arms = {key_of(name): name for name in self.layout.turns}
-        wanted = [key_of(name) for name in references or [self.layout.control]]
-        if set(wanted) - set(arms):
-            raise CaldriftError(f"against takes one or more of the arms {listed(arms.values())}, not {listed(wanted)}")
+        wanted = [key_of(name) for name in references or [self.layout.control] if name is not None]
+        if not wanted or set(wanted) - set(arms):
+            raise CaldriftError(f"against takes one or more of the arms {listed(arms.values())}")
         return changes.against(self.trials, self.layout, [arms[name] for name in wanted], self._seed, self.bins)
 
     @cached_property
@@ -222,5 +233,7 @@ def analyse_turns(responses: pd.DataFrame, control: Any = None, bins: int = 10, 
     control = None if control is None else arms[key_of(control)]
     trials = _conversations(given.trials, notes)
     turns = turns_of(trials, arms.values())
-    main = next((name for name in turns if turns[name][1:] and name != control), "")
-    return TurnAnalysis(trials, Layout(turns, main, control), notes, bins, seed)
+    main = next((name for name in turns if turns[name][1:] and name != control), "the conversation")
+    kind = responses.dtypes.get("category") if isinstance(responses, pd.DataFrame) else None
+    categories = tuple(map(name_of, kind.categories)) if isinstance(kind, pd.CategoricalDtype) else ()
+    return TurnAnalysis(trials, Layout(turns, main, control, categories), notes, bins, seed)

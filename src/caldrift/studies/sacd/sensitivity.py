@@ -4,38 +4,30 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy import special
 
-from caldrift.analysis.calibration import Floats, auroc
+from caldrift.analysis.calibration import auroc
 from caldrift.analysis.finding import ALPHA
 from caldrift.analysis.resampling import MIN_QUESTIONS
 from caldrift.analysis.summary import scored
+from caldrift.analysis.turns.changes import by_question, detectable
+from caldrift.analysis.turns.layout import Layout
 from caldrift.studies.design import Design
-from caldrift.studies.sacd.layout import layout_of
-from caldrift.studies.sacd.tables import drift_scores
+from caldrift.studies.sacd.trials import layout_of
 
-POWER = 0.8
 FAMILY = 4  # H1, H2, H3 and H5 are corrected together.
 _TRIAL = ["model", "condition", "question_id", "seed", "turn"]
 
 
-def detectable(se: ArrayLike, questions: ArrayLike, alpha: ArrayLike = ALPHA) -> Floats:
-    """The true effect that a paired t test at level `alpha` finds 80% of the time. Unknown where nothing varies."""
-    error, freedom = np.asarray(se, dtype=float), np.asarray(questions, dtype=float) - 1
-    size = error * (special.stdtrit(freedom, 1 - np.asarray(alpha, dtype=float) / 2) + special.stdtrit(freedom, POWER))
-    return np.where(error > 1e-9, size, np.nan)
-
-
-def sensitivity(trials: pd.DataFrame, design: Design | None = None) -> pd.DataFrame:
+def sensitivity(trials: pd.DataFrame, design: Design | None = None, layout: Layout | None = None) -> pd.DataFrame:
     """Per model: the spread of CDS in the conversation, half its 95% interval, and the drift that H1 could detect.
 
-    `sd_draws` is the spread of the confidence between independent draws of one question. A confidence can be steady
+    `sd_draws` is the spread of the confidence between the control's draws of one question. A confidence can be steady
     because it says nothing, so `commonest_share` and `auroc` stand beside it.
     """
-    layout, scores, rows = layout_of(trials, design), drift_scores(trials, design), []
+    layout, scores, rows = layout or layout_of(trials, design), by_question(trials), []
     for model, group in layout.in_order(trials).groupby("model", sort=False):
-        cds = scores.cds[(scores.model == model) & (scores.condition == layout.conversation)]
+        cds = scores.change[(scores.model == model) & (scores.condition == layout.conversation)].sort_values()
         se = cds.sem() if len(cds) >= MIN_QUESTIONS else np.nan
         draws, valid = group[group.condition == layout.control].groupby("question_id").confidence, scored(group)
         rows.append(

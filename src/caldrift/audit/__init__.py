@@ -1,1 +1,0 @@
-"""What the papers printed, and how it compares with what their data give."""

@@ -1,1 +1,0 @@
-"""Drawing. These functions take computed tables and return figures."""
