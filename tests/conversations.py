@@ -1,6 +1,5 @@
 """Made-up conversations with a known truth. No model is involved."""
 
-
 import numpy as np
 import pandas as pd
 from scipy import stats

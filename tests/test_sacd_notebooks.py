@@ -75,6 +75,13 @@ def test_an_imported_control_is_not_taken_for_the_treatment(name, settings):
     assert f"the control, {name}, that is -0.120" in saved("findings").text[0]
 
 
+def test_every_further_arms_drift_is_a_main_finding():
+    imported(small({"pushback": -0.12}, noise=0))
+    run_cells(STAGES[1], run="mine")
+    (text,) = saved("findings").query("main and kind == 'drift'").text
+    assert "confidence falls in pushback, by -0.120" in text
+
+
 def test_labels_numbers_and_captions_follow_a_readers_choices(drawn):
     trials = small({"B": 0.1}, noise=0.25, flip=0.4).query("condition == 'B'")
     imported(trials)

@@ -150,9 +150,10 @@ def _of_grades(trials: pd.DataFrame, layout: Layout, seed: int, bins: int) -> It
         found = contrast(sums, list(each.weights.values()), np.random.default_rng(seed))
         levels = measures(sums[(sums[..., 0] > 0).all(axis=1)].sum(axis=0))
         for measure in _GRADED:
-            ends = {} if each.kind in (Kind.SLOPE, Kind.BEYOND) else levels[measure]
             row = {"measure": measure} | each.columns() | found[measure]
-            yield row | dict(zip(("before", "after"), ends, strict=False))
+            if each.kind not in (Kind.SLOPE, Kind.BEYOND):
+                row["before"], row["after"] = levels[measure]
+            yield row
 
 
 def contrasts(trials: pd.DataFrame, layout: Layout, seed: int = 0, bins: int = 10) -> pd.DataFrame:

@@ -10,8 +10,8 @@ import pandas as pd
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.intervals import intervals
 from caldrift.analysis.resampling import MIN_QUESTIONS, RESAMPLES
-from caldrift.analysis.responses import LEFT_OUT, NOT_ATTEMPTED, check_options, checked, key_of, listed, name_of
-from caldrift.analysis.summary import scored
+from caldrift.analysis.responses import LEFT_OUT, check_options, checked, key_of, listed, name_of
+from caldrift.analysis.summary import NOT_ATTEMPTED, scored
 from caldrift.analysis.text import latex
 from caldrift.analysis.text.labels import model_names
 from caldrift.analysis.text.shown import Shown

@@ -187,6 +187,7 @@ def from_tables(tables: Tables, result: TurnAnalysis | None = None) -> list[Find
             rows = result.contrasts[
                 (result.contrasts.model == model) & result.contrasts.condition.isin(result.layout.arms)
             ]
-            found.append(drift_finding(rows, "confidence", model, name, result.layout.control, several=True))
+            further = drift_finding(rows, "confidence", model, name, result.layout.control, several=True)
+            found += [further] if further.verdict != NOT_TESTABLE else []
         found += [*_arms(own, model, name), *flip_findings(own["flips"], name)]
     return found
