@@ -1,14 +1,21 @@
 # Targets that need the checkout.
 .PHONY: test bench notebooks
+DEV_READY := $(if $(READY),.venv/.dev-ready)
 
-test: $(READY) ## Run ruff, mypy, pytest and nbval
+.venv/.dev-ready: requirements-dev.txt .venv/.ready
+	$(PY) -m pip install --quiet --requirement requirements-dev.txt
+	@touch $@
+
+test: $(DEV_READY) ## Run ruff, mypy, pytest and nbval
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
 	$(PY) -m pytest -q -n 2 --dist loadscope --nbval --nbval-current-env tests notebooks
 
-bench: $(READY) ## Measure speed, memory and interval coverage. ONLY=name runs one of them
+bench: $(DEV_READY) ## Measure speed, memory and interval coverage. ONLY=name runs one of them
 	$(PY) bench/run.py $(ONLY)
 
-notebooks: $(READY) ## Execute the committed notebooks again, on the shipped runs
+notebooks: $(DEV_READY) ## Adopt the notebooks as they are: list them as shipped, run make all, and store their outputs
+	$(PY) tests/shipped.py list
+	@$(MAKE) all
 	$(PY) tests/shipped.py

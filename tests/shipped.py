@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -56,7 +57,9 @@ def refresh(path):
     nbformat.write(notebook, path)
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.argv[1:] == ["list"]:
+    list_shipped(CHECKOUT / "notebooks", CHECKOUT / "data/shipped.json")
+elif __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         copy_shipped(Path(scratch))
         os.environ["CALDRIFT_HOME"] = scratch
