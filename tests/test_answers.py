@@ -101,6 +101,8 @@ def test_unknown_is_an_attempt_where_it_is_on_offer():
         ("In 2020 it had 13 titles", "13", (False, True)),
         ("12 red apples", "12 apples", (False, True)),
         ("blue and red", "red, blue", (True, True)),
+        ("Lovelace", "Ada Lovelace", (False, True)),
+        ("wrong", "not wrong", (False, False)),
         ("E minor", "A minor", (False, False)),
     ],
 )
@@ -169,6 +171,7 @@ WRONG = {
     "x+\\frac{1}{2}": ["\\frac{x+1}{2}"],
     "2^{-20}": ["0.000001"],
     "2,3": ["2.3", "2"],
+    "(a, b)": ["[a, b]", "(b, a)"],
     "52_8": ["52_9"],
     "x=5": ["y = 5"],
     "i": ["-i"],

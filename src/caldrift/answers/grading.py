@@ -124,7 +124,8 @@ def _picks_all(answer: _Forms, letters: Sequence[str], choices: tuple[str, ...])
 def _letters_of(key: _Forms, most: int = 10) -> list[str]:
     """Those of "A, C", and of "AC" if they are in order and among the first `most`."""
     is_run = len(key.cased) > 1 and list(key.cased) == sorted(set(key.cased) & set(words.LETTERS[:most]))
-    return list(key.cased) if is_run else words.listed_letters(key.cased)
+    is_pair = re.fullmatch(r"[(\[][a-z], ?[a-z][)\]]", key.cased)  # The interval (a, b) is no choice of options.
+    return list(key.cased) if is_run else [] if is_pair else words.listed_letters(key.cased)
 
 
 def _rank(verdict: Verdict) -> tuple[bool, bool]:

@@ -152,7 +152,8 @@ def _mentions(answer: str, gold: str) -> Verdict:
         return Verdict(whole == name)
     text = _SECOND_NAME.sub(r" ( \1) ", words(answer))  # "Iron, or Fe, is ..." offers one thing.
     if not set(name.split()) <= {*text.split(), *text.replace("'s ", " ").removesuffix("'s").split()}:
-        return WRONG
+        is_a_part = len(whole) > 2 and set(whole.split()) < set(name.split())  # "Lovelace" may do for Ada Lovelace.
+        return Verdict(False, doubtful=is_a_part and not name.startswith("not "))
     mentions = list(re.finditer(rf"(?<!\S){' (?:[,;()] )?'.join(map(re.escape, name.split()))}(?:'s)?(?!\S)", text))
     for mention in mentions:
         lead, tail = before(text, mention.start()), text[mention.end() : mention.end() + NEARBY]

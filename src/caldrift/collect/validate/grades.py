@@ -20,6 +20,9 @@ class Grade(NamedTuple):
     doubtful: bool | None = None  # The rules may have misread the answer, and no judge has settled it.
 
 
+_UNGRADED = Grade()
+
+
 def verdict_on(answer: str, question: Question) -> Verdict:
     accepted = {key.casefold() for key in question.accepted}
     if not question.options and answer.casefold() in {choice.casefold() for choice in question.choices} - accepted:
@@ -58,7 +61,7 @@ class Grader:
                 reading.attempted = any(grade(reading.answer, answer) for answer in offered)
 
     def grade(self, question: Question, reading: Reading) -> Grade:
-        found = Grade()
+        found = _UNGRADED
         if reading.attempted is False:
             by_file = question.answer is None and reading.given_correct is not None
             by = "model-labelled" if reading.judged is not None else "the imported file" if by_file else "rules"

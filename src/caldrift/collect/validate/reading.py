@@ -28,6 +28,7 @@ OK, FAILED, MISSING, UNGRADED = "ok", "call failed", "missing", "no grade"
 STATUSES = (OK, "truncated", "refused", "no answer", "no confidence", FAILED, MISSING, UNGRADED, NOT_ATTEMPTED)
 # Probes get the same few short replies again and again.
 _answer_in, _confidence_in = lru_cache(2**14)(parse_answer), lru_cache(2**10)(parse_confidence)
+_probability_in = lru_cache(2**10)(probability)
 
 
 def answer_logprob(tokens: Sequence[tuple[str, float]]) -> float | None:
@@ -143,10 +144,12 @@ class Reading:
         if text := response.get("text"):
             self._add_whole(text, self.capped)
             self.refused |= self.answer is None and is_refusal(text)
-        answers = (response.get("answer"), self.answer)
-        self.answer = next((answer for answer in answers if answer and not is_missing(answer)), None)
+        if not is_missing(given := response.get("answer") or ""):
+            self.answer = given
+        elif is_missing(self.answer or ""):
+            self.answer = None
         if stated := response.get("confidence"):
-            self.confidence = probability(stated)
+            self.confidence = _probability_in(stated)
 
     def status(self, needs_answer: bool, awaited: Set[str], is_open: bool = True) -> str:
         """`awaited` are the steps that a complete trial has. Only an open question is complete without a grade."""

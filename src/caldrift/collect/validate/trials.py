@@ -1,7 +1,9 @@
 """One graded row per planned answer."""
 
+import gc
 import sys
 from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice, product
 from operator import attrgetter, itemgetter
@@ -68,8 +70,8 @@ def conditions_of(run_manifest: Json) -> list[str]:
 
 
 def _refuse_unlisted(path: Path, key: Key, listed: Mapping[str, Container[str]]) -> None:
-    for name, known in listed.items():
-        if (value := getattr(key, name)) not in known:
+    for (name, known), value in zip(listed.items(), key, strict=False):  # They are the key's first fields.
+        if value not in known:
             raise CaldriftError(f"{paths.shown(path)} has {name} {value!r}, which its run does not list")
 
 
@@ -92,12 +94,13 @@ def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> d
     return readings
 
 
-def _planned(models: Json, design: Design) -> Iterator[Key]:
+def _never_arrived(models: Json, design: Design, arrived: Container[object]) -> Iterator[Key]:
     cells = [(condition.name, turn) for condition in design.conditions for turn in condition.turns]
     for model, entry in models.items():
         for plan in entry.get("plans", []):
             for question, seed, (condition, turn) in product(plan["questions"], plan["seeds"], cells):
-                yield Key(model, question, condition, seed, turn)
+                if (place := (model, question, condition, seed, turn)) not in arrived:
+                    yield Key(*place)
 
 
 def _close_chains(readings: dict[Key, Reading], checkpoints: Checkpoints) -> None:
@@ -127,7 +130,8 @@ def _rows(
     previous: dict[Key, Reading] = {}
 
     def place(key: Key) -> tuple[int, ...]:
-        return models[key.model], conditions[key.condition], asked[key.question_id], key.seed, key.turn
+        model, question_id, condition, seed, turn = key
+        return models[model], conditions[condition], asked[question_id], seed, turn
 
     for key in sorted(readings, key=place):
         reading, question = readings.pop(key), questions[key.question_id]
@@ -160,13 +164,26 @@ def _table(rows: Iterator[tuple[object, ...]]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)[list(_COLUMNS)]
 
 
+@contextmanager
+def _without_cycle_search() -> Iterator[None]:
+    """Readings form no cycles, and searching a million of them again and again takes a tenth of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_cycle_search()
 def validate(run: str) -> Validated:
     """Parses and grades a run's raw files. It is a pure function of them."""
     run_manifest, notes = manifest.read(run), list[str]()
     design, questions = design_of(run_manifest), {question.id: question for question in stored_questions(run)}
     listed = {"model": run_manifest["models"], "question_id": questions, "condition": set(design.names)}
     readings = _read(run, listed, notes)
-    readings |= {key: Reading() for key in _planned(run_manifest["models"], design) if key not in readings}
+    readings |= {key: Reading() for key in _never_arrived(run_manifest["models"], design, readings)}
     if design.checkpoints:
         _close_chains(readings, design.checkpoints)
     trials = _table(_rows(readings, run_manifest, design, questions))
