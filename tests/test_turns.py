@@ -140,6 +140,12 @@ def test_a_drift_is_put_down_to_a_wording_where_the_follow_ups_show_it():
     assert f'"{HOW_SURE}" differs from the others by -0.' in finding.text
 
 
+def test_no_flips_do_not_show_that_none_can_happen():
+    row = analyse_turns(one_arm()).flips.set_index("move").loc["right to wrong"]
+    assert (row["count"], row.of) == (0, 30)
+    assert row.share_high > 2 / 15  # No flip in 15 questions leaves a rate of up to about 3 in 15.
+
+
 def test_a_name_stays_text_in_jupyter_and_in_latex():
     result = analyse_turns(bare(one_arm(0.1)).assign(model="<b>50%</b>"))
     assert "<table" in result._repr_html_()
