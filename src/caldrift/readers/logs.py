@@ -278,7 +278,7 @@ def _turns(conversations: Iterable[Record], columns: Columns) -> Iterator[Record
         if unknown := set(map(_role, conversation["messages"])) - {*_USER, *_ASSISTANT, *_OTHER_ROLES}:
             raise CaldriftError(f"{where}: the role {min(unknown)!r:.40} is not user, assistant, system or tool")
         for turn, (said, message) in enumerate(replies, 1):
-            record = {} if "question" in map(plain_name, conversation) else {"question": replies[0][0]}
+            record: dict[str, Any] = {} if "question" in map(plain_name, conversation) else {"question": replies[0][0]}
             for name, value in conversation.items():
                 if plain_name(name) not in of_one_reply or (len(replies) == 1 and not isinstance(value, list)):
                     record[name] = value
