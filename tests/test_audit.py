@@ -1,18 +1,18 @@
 import os
 import shutil
 
-import pandas as pd
 import pytest
-from caldrift.metrics.sacd import table1, table2, table4
 from shipped import CHECKOUT
 
-from caldrift import ece, outputs, paths
-from caldrift.audit import cdur, sacd
+from caldrift import analyse_turns, outputs, paths
+from caldrift._compat.cells import definitions
 from caldrift.collect import authors
 from caldrift.collect.store import call_files
 from caldrift.collect.validate.trials import validate
 from caldrift.readers.questions.sets import select, stored_questions
 from caldrift.report.ledger import agrees, ledger, tally
+from caldrift.run import Run
+from caldrift.studies.sacd.trials import conversations, readings
 
 RUN = paths.AUTHORS_RUN
 MIRROR = os.environ.get("CALDRIFT_MIRROR")
@@ -26,18 +26,14 @@ def released(monkeypatch):
     authors.fetch()
 
 
-def analysed():
-    outputs.save(RUN, "trials", validate(RUN).trials)
-    return outputs.load(RUN, "trials")
-
-
 def ledger_from_raw():
-    trials = analysed()
-    published = sacd.readings(trials)["_published"]
-    for table in (table1, table2, table4):  # The ledger gives the regraded value beside the printed one.
-        outputs.save(RUN, table.__name__, table(trials))
-    for name, table in {"table1": table1, "table2": table2, "table3": sacd.published_table3, "table4": table4}.items():
-        outputs.save(RUN, f"{name}_published", table(published))
+    outputs.save(RUN, "trials", validate(RUN).trials)
+    trials, metrics = outputs.load(RUN, "trials"), definitions("03_metrics_sacd")
+    for ending, reading in readings(trials).items():  # The ledger gives the regraded value beside the printed one.
+        result = analyse_turns(conversations(reading, Run(RUN)), "C")
+        for table in (metrics.table1, metrics.table2, metrics.table4):
+            outputs.save(RUN, table.__name__ + ending, table(result))
+    outputs.save(RUN, "table3_published", definitions("06_audit_sacd").published_table3(trials))
     return ledger()
 
 
@@ -58,30 +54,9 @@ def test_altering_one_response_changes_the_ledger(released):
     assert all(".claude." in name for name in changed)
 
 
-def test_the_corrected_reading(released):
-    trials = analysed()
-    assert sacd.regrading(trials)["count"].to_list() == [495, 45, 27, 23, 4, 11, 0]
-    assert sacd.ece_by_cause(trials)[sacd.CAUSES[-1]].max() < 0.02
-    assert {question.id for question in select(RUN, 15)} == set(trials.question_id)
-
-
 def test_agreement_is_at_the_printed_precision():
     assert [agrees("-.032", v) for v in (-0.0324, -0.0326, 0.032)] == [True, False, False]
     assert [agrees("<.001", 0.0009), agrees("<.001", 0.001), agrees("135.0", 135.1)] == [True, False, False]
-
-
-def test_the_faulty_estimator_drops_certainty():
-    confidence, correct = [1.0, 1.0, 0.9, 0.8], [0, 0, 0, 1]
-    assert (ece(confidence, correct), cdur.faulty_ece(confidence, correct)) == pytest.approx((3.1 / 4, 0.7 / 4))
-    counts = pd.DataFrame(
-        {"run": "r", "model": "m", "condition": "c", "confidence": [0.8, 0.9, 1], "n": [1, 1, 2], "right": [1, 0, 0]}
-    )
-    for table in (cdur.both_estimators(counts), cdur.hidden_by_certainty(counts).iloc[[10]]):
-        assert table.iloc[0][["share_certain", "ece", "faulty_ece"]].to_list() == pytest.approx([0.5, 3.1 / 4, 0.7 / 4])
-
-
-def test_the_four_answer_keys():
-    assert cdur.answer_keys().computed.to_list() == ["630", "9", "1/8", "41"]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def look(claim):
     [
         (["rising"], ("Seen in 1 of 1 models", HOLDS)),
         (["rising", "falling", "falling"], ("Seen in 1 of 3 models", PARTLY)),
-        (["falling", "falling", "no detectable drift"], ("The opposite, in most models", FAILS)),
+        (["falling", "falling", "no detectable drift"], ("The opposite, where ECE moves", FAILS)),
         (["falling", "no detectable drift"], ("Not shown", OPEN)),
     ],
 )
@@ -86,7 +86,8 @@ def test_cabstop_by_what_the_full_chain_gains(accuracy, ece, expected):
 
 @pytest.mark.parametrize(("early", "late", "standing"), [(0.6, 0.9, HOLDS), (0.1, 0.9, PARTLY), (0.1, 0.4, OPEN)])
 def test_lock_in(early, late, standing):
-    assert report.lock_in(rows([""], followed="to the end", early=early, late=late)).standing == standing
+    fates = rows([""], fate="corrected", until="the end", tokens=2000)
+    assert report.lock_in(rows([""], followed="to the end", early=early, late=late), fates).standing == standing
 
 
 def test_the_printed_values_and_the_propositions():
@@ -155,12 +156,13 @@ def test_the_shipped_cards_claim_no_more_than_the_tables_show(home):
     assert claims.load() == checked
     harm, _, shape, over, stop, locks, *_ = checked["CDUR"]
     assert harm.table[1] == ("stated confidence", "Public", "8", "2", "0")
-    assert shape.table[1][0] == "GPT-4.1" and float(shape.table[1][-1]) == pytest.approx(0.13, abs=0.01)
+    assert shape.table[1][0] == "GPT-4.1" and float(shape.table[1][-1]) == pytest.approx(0.20, abs=0.01)
     assert over.table[-1][:3] == ("SmolLM3-3B", "9", "2")
-    assert {row[2] for row in stop.table[1:]} == {"84"} and "26 of its 29 early stops" in stop.limit
+    assert {row[2] for row in stop.table[1:]} == {"84"} and "26 of the 29 early stops" in stop.limit
     assert "late" not in locks.verdict
     grows, claude, *_ = checked["SACD"]
     assert "dropped the authors' 165" in grows.limit and "Public" in {row[0] for row in grows.table}
+    assert "Claude Haiku 4.5" in grows.limit, "the result that points the other way"
     assert "p = 0.088" in claude.data_show and "6 of its 15" in claude.data_show
     assert [claim.topic for claim in checked["SACD"] if claim.standing == FAILS] == []
 

@@ -12,6 +12,7 @@ import mistune
 from latex2mathml.converter import convert
 
 _OURS = re.compile(r"(caldrift: .*\n?|\n)+")
+_DEFAULT_RUN = re.compile(r"^run\b.*\n?", re.MULTILINE)
 _TABLE = re.compile(r"<table\b.*?</table>", re.DOTALL)
 _SCROLLING = r'<div class="scroll" tabindex="0" role="region" aria-label="Table">\g<0></div>'
 
@@ -74,8 +75,10 @@ def as_html(path: Path, pages: Mapping[str, str], address_of: Callable[[bytes], 
     for cell in _cells(path):
         if cell["cell_type"] == "markdown":
             parts.append(prose(cell["source"]))
-        # Where a build has set the parameters, their defaults would name another run.
-        elif cell["cell_type"] == "code" and "parameters" not in cell["metadata"].get("tags", ()):
-            parts.append(f'<pre class="code">{html.escape("".join(cell["source"]))}</pre>')
+        elif cell["cell_type"] == "code":
+            code = "".join(cell["source"])
+            if "parameters" in cell["metadata"].get("tags", ()):  # The build sets the run in the next cell.
+                code = _DEFAULT_RUN.sub("", code)
+            parts.append(f'<pre class="code" tabindex="0">{html.escape(code)}</pre>')
             parts += [f'<div class="output">{shown(output)}</div>' for output in cell["outputs"]]
     return _TABLE.sub(_SCROLLING, "\n".join(parts))

@@ -177,7 +177,8 @@ def build(
     for folder in shared:
         tables = _EVIDENCE_FINDINGS if folder == paths.EVIDENCE else {}
         found = {title: own for table, title in tables.items() if (own := runs.findings(folder, table))}
-        site.folder_page(folder, findings=found, **titles.FOLDERS[folder])
+        words = titles.FOLDERS[folder]
+        site.folder_page(folder, words["title"], folder, description=words["description"], findings=found)
     if len(changes):
         models = {model: rows.fillna({"caveat": ""}) for model, rows in changes.groupby("model", sort=False)}
         site.page("models.html", "models.html", title="Model by model", models=models)

@@ -26,9 +26,10 @@ def qualified(title: str, name: str) -> str:
 
 
 def of_table(name: str, study: str = "") -> str:
+    """`study` may also be a folder that belongs to no run."""
     stem = name.removesuffix(PUBLISHED)
-    subject = STUDIES.get(study, {}).get("tables", {}).get(stem)
-    return qualified(f"Table {stem[-1]}: {subject}" if subject else _WORDS["tables"].get(stem, heading(stem)), name)
+    known = _WORDS["tables"] | (STUDIES | FOLDERS).get(study, {}).get("tables", {})
+    return qualified(known.get(stem, heading(stem)), name)
 
 
 def note_on(name: str, study: str) -> str:
