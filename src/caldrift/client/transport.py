@@ -9,12 +9,13 @@ import socket
 import ssl
 import time
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpcore
 import httpx
 
 from caldrift.client.chat import Json, Reply
@@ -23,9 +24,16 @@ from caldrift.client.endpoint import LOOPBACK, Endpoint
 from caldrift.client.faults import Transient, classify
 from caldrift.errors import CaldriftError, CallFailed
 
-NETWORK_FAULTS = (httpx.RequestError, ssl.SSLError)
+NETWORK_FAULTS = (
+    httpcore.NetworkError,
+    httpcore.TimeoutException,
+    httpcore.ProtocolError,
+    httpcore.ProxyError,
+    httpx.RequestError,
+    ssl.SSLError,
+)
 FIRST_BACKOFF = 0.25  # Seconds.
-_UNREACHED = (httpx.ConnectError, httpx.ConnectTimeout)
+_UNREACHED = (httpcore.ConnectError, httpcore.ConnectTimeout)
 _HEADERS = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": "caldrift"}
 _TRUSTS_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # For plain http, since certificates are slow to load.
 _KEEP_ALIVE = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
@@ -90,7 +98,7 @@ def fault_in(endpoint: Endpoint, response: httpx.Response, error: Any, text: str
 
 
 def read_response(
-    endpoint: Endpoint, status: int, content: bytes, headers: Mapping[str, str] | None = None
+    endpoint: Endpoint, status: int, content: bytes, headers: Sequence[tuple[bytes, bytes]] = ()
 ) -> tuple[Json, Reply]:
     """The body without the key, and the reply in it. Anything that is no result is raised as the fault that it is."""
     text, wire = without_secret(content.decode(errors="replace"), endpoint.key), endpoint.wire
@@ -115,12 +123,16 @@ def refuse_blank(endpoint: Endpoint, body: Json, reply: Reply, last_try: bool) -
 
 
 class _Route:
-    """httpx's transport without its client, whose cookies, redirects and hooks every call would pay for."""
+    """httpx's core. Even httpx's bare transport costs a tenth more processor time for each call."""
 
     def __init__(self, endpoint: Endpoint, address: str) -> None:
-        self.url = httpx.URL(address)
-        self.transport = httpx.AsyncHTTPTransport(**route_to(address), socket_options=_KEEP_ALIVE)
-        headers = {"Host": self.url.netloc.decode(), **_HEADERS, **endpoint.wire.headers(endpoint.key)}
+        url, options = httpx.URL(address), route_to(address)
+        proxy = options["proxy"] and httpcore.Proxy(str(options["proxy"].url), options["proxy"].raw_auth)
+        self.pool = httpcore.AsyncConnectionPool(
+            options["verify"], proxy, keepalive_expiry=5, socket_options=_KEEP_ALIVE
+        )
+        self.url = httpcore.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+        headers = {"Host": url.netloc.decode(), **_HEADERS, **endpoint.wire.headers(endpoint.key)}
         self.headers = [(name.encode(), value.encode()) for name, value in headers.items()]
 
 
@@ -136,24 +148,18 @@ class Connection:
 
     async def __aexit__(self, *_: object) -> None:
         for route in self._routes.values():
-            await route.transport.aclose()
+            await route.pool.aclose()
 
-    async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpx.Response:
+    async def send(self, endpoint: Endpoint, url: str, body: Json | None, seconds: float) -> httpcore.Response:
         """A POST, or without a body a GET. `seconds` bounds the whole exchange, however slowly the bytes come."""
         if not (route := self._routes.get((url, endpoint.key))):
             route = self._routes[url, endpoint.key] = _Route(endpoint, url)
-        method, content = ("GET", b"") if body is None else ("POST", compact(body))
-        request = httpx.Request(
-            method,
-            route.url,
-            headers=[*route.headers, (b"Content-Length", b"%d" % len(content))],
-            stream=httpx.ByteStream(content),
-            extensions={"timeout": {"connect": min(seconds, 15)}},
-        )
+        method, content = (b"GET", None) if body is None else (b"POST", compact(body))
+        limits = {"timeout": {"connect": min(seconds, 15)}}
         async with asyncio.timeout(seconds):
-            response = await route.transport.handle_async_request(request)
-            await response.aread()
-        return response
+            return await route.pool.request(
+                method, route.url, headers=route.headers, content=content, extensions=limits
+            )
 
     async def post(self, endpoint: Endpoint, body: Json, patient: bool = True) -> Json:
         return (await self.exchange(endpoint, body, patient))[0]
@@ -185,7 +191,7 @@ class Connection:
             raise Transient(f"no whole response within timeout={self._timeout:g} seconds") from None
         except NETWORK_FAULTS as fault:
             raise Transient(without_key(f"{type(fault).__name__} {fault}".strip(), endpoint.key)) from fault
-        return read_response(endpoint, response.status_code, response.content, response.headers)
+        return read_response(endpoint, response.status, response.content, response.headers)
 
 
 @lru_cache

@@ -1,5 +1,6 @@
 """The first check: it finds a wrong key, model or setting before a run is created, and learns who is answering."""
 
+import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -43,7 +44,7 @@ async def identity(connection: Connection, endpoint: Endpoint) -> Json:
         found = ollama.identity(endpoint)
     elif not endpoint.provider.hosted:
         with suppress(*NETWORK_FAULTS, TimeoutError, ValueError, LookupError, TypeError, AttributeError):
-            cards = (await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).json()["data"]
+            cards = json.loads((await connection.send(endpoint, f"{endpoint.address}/models", None, 5)).content)["data"]
             by_any_name = endpoint.provider_name == "llamacpp" and len(cards) == 1
             card = cards[0] if by_any_name else {card["id"]: card for card in cards}[endpoint.name]
             context = card.get("max_model_len") or (card.get("meta") or {}).get("n_ctx")
