@@ -21,6 +21,8 @@ MARKERS = "osD^vPX*"
 GREY = "#777777"
 INTERVALS = "95% intervals, by resampling questions."
 MOST_MODELS = 12  # That get a panel each.
+MOST_IN_FULL = 4  # Models that get a row of panels each.
+NARROW = 4.5  # Inches, below which panels do not fit side by side.
 
 
 @cache
@@ -114,6 +116,21 @@ def model_panels(
     return figure, [(ax, table[table.model == model]) for ax, model in zip(axes, names, strict=False)]
 
 
+def model_rows(
+    table: pd.DataFrame, title: str, note: str, each: int = 3, width: float = WIDTH, most: int = MOST_MODELS
+) -> tuple[Figure, list[tuple[str, list[Axes]]]]:
+    """`each` panels for every model, of which the first bears its name. In a narrow figure they are stacked."""
+    names, omitted = first_models(table.model, most)
+    figure, axes = panels(
+        each * len(names), title, f"{note} {omitted}", (0, 2.15), 3 if width > NARROW else 1, width=width
+    )
+    if not names:
+        nothing(axes[0])
+    for ax, name in zip(axes[::each], names.values(), strict=False):
+        ax.set_title(wrapped(name, 26))
+    return figure, [(model, axes[each * row : each * (row + 1)]) for row, model in enumerate(names)]
+
+
 def nothing(ax: Axes, why: str = "no graded responses") -> None:
     """Says in an empty panel why it is empty."""
     ax.text(0.5, 0.5, why, transform=ax.transAxes, ha="center", color=GREY)
@@ -127,6 +144,25 @@ def with_interval(ax: Axes, x: Any, table: pd.DataFrame, column: str, **style: A
         x, table[f"{prefix}low"].to_numpy(float), table[f"{prefix}high"].to_numpy(float), color=style.get("color"), lw=1
     )
     ax.plot(x, y, **style)
+
+
+def forest(ax: Axes, y: Any, rows: pd.DataFrame, column: str, index: int, label: str = "_") -> None:
+    """Estimates with their intervals, one at each `y`. Where the table says what is detected, only those are filled."""
+    prefix, series = f"{column}_" if f"{column}_low" in rows else "", look(index)
+    y, (x, low, high) = np.asarray(y), rows[[column, f"{prefix}low", f"{prefix}high"]].to_numpy(float).T
+    ax.hlines(y, low, high, series["color"], lw=1)
+    ax.plot(x, y, ls="", label=label, mfc="white" if "detected" in rows else series["color"], **series)
+    if "detected" in rows:
+        ax.plot(x[rows.detected.eq(True)], y[rows.detected.eq(True)], ls="", **series)
+
+
+def name_rows(ax: Axes, names: Sequence[str], xlabel: str) -> None:
+    """The axes of a `forest`: the names downwards from y = 0, and a line where x is zero."""
+    ax.axvline(0, lw=0.8, color=GREY, zorder=0)
+    ax.set_yticks(range(len(names)), [textwrap.fill(name, 40, max_lines=2, placeholder="…") for name in names])
+    ax.set(ylim=(len(names) - 0.5, -0.5), xlabel=xlabel)
+    ax.plot([-0.01, 0.01], [0, 0], ls="")  # Differences of exactly zero would have no scale.
+    ax.locator_params("x", nbins=4)
 
 
 def dodge(index: int, count: int, width: float = 0.3) -> float:

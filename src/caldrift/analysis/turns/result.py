@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_TURNS = 200
-_MOST_ROWS = 4  # Of panels. More models than this get a line each.
 # Under any other status, such as an error, a number in the confidence's column is not the model's.
 _CONFIDENCE_STANDS = ("ok", "truncated", "no answer", "no grade", NOT_ATTEMPTED)
 
@@ -146,16 +145,17 @@ class TurnAnalysis(Shown):
         """The headline, whose changes are paired by question, as a LaTeX tabular."""
         return latex.tabular(self.headline)
 
-    def plot(self) -> "Figure":
-        """Confidence, accuracy and ECE over the turns. With many models, each one's last turn minus its first."""
+    def plot(self, width: float = latex.WIDTH) -> "Figure":
+        """Confidence, accuracy and ECE over the turns or, with many models, each one's drift. `width` is in inches."""
+        from caldrift.analysis.plots.style import MOST_IN_FULL
         from caldrift.analysis.turns import plots
 
         if self.drift.empty:
             raise CaldriftError("there is nothing to plot, because no conversation has two turns")
-        note = f"ECE has {self.bins} bins." * bool(self.by_turn.n.any())
-        if self.trials.model.nunique() > _MOST_ROWS:
-            return plots.drifts(self.drift, note)
-        return plots.overview(self.by_turn, note)
+        note = f"ECE has {self.bins} bins." if len(scored(self.trials)) else ""
+        if self.trials.model.nunique() > MOST_IN_FULL:
+            return plots.drifts(self.drift, note, width)
+        return plots.overview(self.by_turn, note, width)
 
 
 def _left_out(trials: pd.DataFrame, layout: Layout) -> Iterator[str]:
