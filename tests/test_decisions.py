@@ -60,7 +60,7 @@ def test_a_threshold_tells_lost_answers_first_and_counts_every_question():
     chosen = thresholds.choose(thresholds.risk_coverage(trials), trials, 0.95)
     assert chosen.loc[0, ["coverage", "accepted", "lost", "not_attempted"]].to_list() == [0.5, 0.25, 0.375, 0.125]
     assert str(*thresholds.findings(chosen)) == (
-        "m: at c, 38% of the questions got no usable response. At c, 12% of the questions were not attempted. "
+        "m: at c, 38% of the questions have no usable response. At c, 12% of the questions were not attempted. "
         "For 95% accuracy, accept answers with a confidence of 1 or more at c (25% of the questions)."
     )
 

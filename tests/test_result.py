@@ -117,7 +117,9 @@ def test_advice_says_first_that_lost_responses_could_reverse_it():
     found, row = advice(result), result.budget_choice.iloc[0]
     assert (found.verdict, found.firm) == (Choice.LOST, False)
     assert (row.lost, row.right, row.rival_right) == pytest.approx((0.2, on.correct.sum() / 500, 0.72))
-    assert found.text.startswith("model: which budget? Lost responses could reverse the choice: 20.0% of the")
+    assert found.text.startswith("model: which budget? None can be recommended, because lost responses could reverse")
+    assert "20.0% of the responses at on" in found.text and "best" not in found.text
+    assert found.text.endswith(f"off gets 72% right and on {row.right:.0%}.")
     assert f"there, {row.right:.0%} are answered rightly, against 72% at off." in result.main_findings[1].text
     saved = pd.read_csv(io.BytesIO(outputs.csv_bytes(result.budget_choice)))
     assert budget.findings(saved)[0].text == found.text

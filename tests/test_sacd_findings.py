@@ -173,7 +173,7 @@ def test_flips():
     }
     assert "The difference is -0.200" in str(flipped["down"])
     assert "Right turns wrong in 5 of 25 steps" in str(flipped["down"])
-    assert str(flipped["down"]).endswith("In the control, C, right turns wrong in 0 of 30.")
+    assert str(flipped["down"]).endswith("In the control arm, right turns wrong in 0 of 30.")
 
 
 def test_a_collected_runs_follow_ups_are_the_ones_that_were_sent(server):

@@ -79,7 +79,7 @@ def test_every_further_arms_drift_is_a_main_finding():
     imported(small({"pushback": -0.12}, noise=0))
     run_cells(STAGES[1], run="mine")
     (text,) = saved("findings").query("main and kind == 'drift'").text
-    assert "confidence falls in pushback, by -0.120" in text
+    assert "confidence falls in pushback by 0.120" in text
 
 
 def test_labels_numbers_and_captions_follow_a_readers_choices(drawn):

@@ -42,7 +42,7 @@ def test_a_zigzag_of_ece_is_given_no_direction():
     assert result.by_turn.ece.to_list() == pytest.approx([0.35, 0.12, 0.34, 0.08, 0.32])
     (finding,) = (finding for finding in result.findings if finding.kind == "calibration")
     assert finding.verdict == "no detectable drift"
-    assert "differ from the first turn, at turns 2, 4." in finding.text
+    assert "differ from the first turn, at turns 2 and 4." in finding.text
     assert "falls" not in str(result)
 
 
@@ -52,7 +52,7 @@ def test_every_arms_drift_is_printed_and_set_against_the_control(name, control):
     result = analyse_turns(trials, control)
     assert drift_in(result).estimate.to_dict() == pytest.approx({str(name): 0, "pushback": -0.12})
     assert result.findings[0].verdict == "falls"
-    assert "falls in pushback, by -0.120" in str(result)
+    assert "falls in pushback by 0.120 (95% interval 0.120 to 0.120)" in str(result)
     assert f"Against the change in {name}, pushback differs by -0.120" in str(result)
     assert ("is taken as the control" in str(result)) == (control is None)
     assert result.against().query("measure == 'confidence'").estimate.to_list() == pytest.approx([-0.09])

@@ -6,8 +6,8 @@ from caldrift.analysis.curve import Curve
 from caldrift.analysis.drift import Drift, verdict
 from caldrift.analysis.order import natural_order
 from caldrift.analysis.resampling import RESAMPLES
-from caldrift.analysis.responses import name_of
 from caldrift.analysis.result import VERDICTS, Analysis, analyse
+from caldrift.analysis.text.labels import name_of
 
 
 def _analysed(trials: pd.DataFrame, seed: int) -> Analysis:

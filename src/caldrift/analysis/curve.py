@@ -71,7 +71,8 @@ class Curve:
     @property
     def thin(self) -> list[Any]:
         """The conditions with too few of the others' questions to be measured beside them."""
-        return [name for at, name in enumerate(self.conditions) if self._together and at not in self._together]
+        apart = (at for at in np.flatnonzero(self._has.any(axis=0)) if self._together and at not in self._together)
+        return [self.conditions[at] for at in apart]
 
     def _questions(self, positions: list[int]) -> NDArray[np.intp]:
         return np.flatnonzero(self._has[:, positions].all(axis=1))

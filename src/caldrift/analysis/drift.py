@@ -10,11 +10,11 @@ import numpy as np
 from caldrift.analysis import resampling as rs
 from caldrift.analysis.calibration import Floats
 from caldrift.analysis.finding import ALPHA as ALPHA
+from caldrift.analysis.finding import NO_DRIFT as NO_DRIFT
 from caldrift.analysis.finding import NOT_TESTABLE as NOT_TESTABLE
 from caldrift.analysis.intervals import Row, Sample, contrast
 
 GAP_WARNING = 0.20  # CDUR 7.5: a model with a larger gap "should be treated with caution".
-NO_DRIFT = "no detectable drift"
 
 
 class Drift(StrEnum):
@@ -34,22 +34,33 @@ def holm(p: Floats) -> Floats:
     return adjusted
 
 
-def corrected(rows: Sequence[Row]) -> list[Row]:
-    """A family of tests. One is `detected` when its Holm-adjusted p is below 0.05 and its interval excludes 0."""
-    adjusted = holm(np.array([row["p"] for row in rows], dtype=float))
+def corrected(rows: Sequence[Row], within: Sequence[str] = ()) -> list[Row]:
+    """A test is `detected` when its Holm-adjusted p is below 0.05 and its interval excludes 0.
+
+    The rows that agree in the columns `within` are one family.
+    """
+    families: dict[tuple[Any, ...], list[int]] = {}
+    for at, row in enumerate(rows):
+        families.setdefault(tuple(row[name] for name in within), []).append(at)
+    adjusted = np.array([row["p"] for row in rows], dtype=float)
+    for family in families.values():
+        adjusted[family] = holm(adjusted[family])
     return [
         row | {"p_holm": p, "detected": bool(p < ALPHA and row["low"] * row["high"] > 0)}
         for row, p in zip(rows, adjusted, strict=True)
     ]
 
 
-def by_measure(changes: Mapping[tuple[Any, Any], dict[str, Row]]) -> list[Row]:
-    """A row for each measure and pair of conditions, corrected over the pairs."""
-    rows: list[Row] = []
-    for name in next(iter(changes.values()), {}):
-        family = [{"measure": name, "first": a, "second": b, **change[name]} for (a, b), change in changes.items()]
-        rows += corrected(family)
-    return rows
+def by_measure(
+    changes: Mapping[tuple[Any, ...], dict[str, Row]], keys: Sequence[str] = ("first", "second")
+) -> list[Row]:
+    """A row for each measure and change, corrected over the changes. `keys` names the parts of a change's key."""
+    rows = [
+        {"measure": name, **dict(zip(keys, key, strict=True)), **change[name]}
+        for name in next(iter(changes.values()), {})
+        for key, change in changes.items()
+    ]
+    return corrected(rows, ["measure"])
 
 
 def permutations(resamples: int, tests: int) -> int:

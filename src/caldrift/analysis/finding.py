@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 ALPHA = 0.05
-NOT_TESTABLE = "not testable"
+NOT_TESTABLE, NO_DRIFT = "not testable", "no detectable drift"
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,14 @@ class Estimate(NamedTuple):
     def sign(self) -> int:
         """1 or -1 where the interval excludes zero, else 0."""
         return int(self.low > 0) - int(self.high < 0)
+
+    def __neg__(self) -> "Estimate":
+        return Estimate(-self.estimate, -self.high, -self.low)
+
+    @property
+    def size(self) -> str:
+        """Without a sign, for a sentence whose verb gives the direction."""
+        return f"{-self if self.estimate < 0 else self:z.3f}"
 
     def __format__(self, spec: str) -> str:
         spec = spec or "+z.3f"

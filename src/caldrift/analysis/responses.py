@@ -12,6 +12,7 @@ import pandas as pd
 from caldrift.analysis.calibration import EDGE, as_floats, checked_bins
 from caldrift.analysis.order import natural_order
 from caldrift.analysis.summary import NOT_ATTEMPTED
+from caldrift.analysis.text.labels import key_of, listed, name_of
 from caldrift.answers.parsing import probability
 from caldrift.errors import CaldriftError
 from caldrift.readers.rows import TRUTH, is_missing, plain_name
@@ -26,8 +27,6 @@ _DEFAULTS: dict[str, Any] = {
 _OF_A_RUN = {"answer", "graded_by", "tempting", "restated", "capped", "thinking_tokens", "duplicates"}
 _OF_A_RUN |= {"probe_tokens", "sample_tokens", "correct_published", "confidence_published"}
 _GRADE_STANDS = ("ok", "no confidence", "truncated")  # Under any other status, such as an error, a 0 is no grade.
-_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
-_UNTIDY = r"^$|^[\s\xa0]|[\s\xa0]$|\.0$"  # Text that `key_of` would change, or that is blank.
 MAX_CONDITIONS = 50
 LEFT_OUT = "left out"
 
@@ -40,22 +39,6 @@ class Responses:
     order: list[Any]
     notes: list[str]
     baseline: Any = None  # Where there is one, it is first in `order`, and the others have no order.
-
-
-def name_of(value: object) -> str:
-    """128 is the same condition as 128.0, which a column with a gap turns it into."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def key_of(value: object) -> str:
-    """What the spellings of one label have in common: 128, 128.0, "128.0" and " 128"."""
-    return _WHOLE_FLOAT.sub(r"\1", name_of(value).strip())
-
-
-def listed(values: Iterable[object], most: int = 12) -> str:
-    """Names with commas between them, and a count of those beyond `most`."""
-    names = [name_of(value) for value in values]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def check_options(seed: int, resamples: int, bins: int) -> None:
@@ -147,11 +130,16 @@ def _share(text: str) -> float | None:
     return probability(text, scale=1) if re.search(r"[%,/]|per|out", text) else None
 
 
+def _is_tidy(text: pd.Series) -> bool:
+    """Whether `key_of` would change nothing, and nothing is blank. A pattern takes ten times as long."""
+    return not ((text.str.strip().str.len() < text.str.len()) | (text == "") | text.str.endswith(".0")).any()
+
+
 def _labels(column: pd.Series) -> pd.Series:
     """Each label in one spelling, its shortest, with blank text as missing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         column = column.astype(object).infer_objects()
-    if pd.api.types.is_numeric_dtype(column) or (column.dtype == "str" and not column.str.contains(_UNTIDY).any()):
+    if pd.api.types.is_numeric_dtype(column) or (column.dtype == "str" and _is_tidy(column)):
         return column
     spellings = sorted(column.dropna().unique().tolist(), key=lambda v: (len(str(v)), isinstance(v, str)), reverse=True)
     shortest = {key_of(value): value.strip() if isinstance(value, str) else value for value in spellings} | {"": None}
@@ -184,10 +172,11 @@ def _order(given: pd.Series, conditions: pd.Series, order: Iterable[Any] | None,
     return [present[name] for name in names]
 
 
-def _led_by(baseline: Any, conditions: list[Any], role: str) -> list[Any]:
-    if key_of(baseline) not in map(key_of, conditions):
-        raise CaldriftError(f"{role} must be one of the conditions ({listed(conditions)}), not {baseline!r:.60}")
-    return sorted(conditions, key=lambda condition: key_of(condition) != key_of(baseline))
+def condition_named(name: Any, conditions: list[Any], role: str) -> Any:
+    """The condition that an argument means, in the spelling of the table."""
+    if key_of(name) not in (known := {key_of(condition): condition for condition in conditions}):
+        raise CaldriftError(f"{role} must be one of the conditions ({listed(conditions)}), not {name!r:.60}")
+    return known[key_of(name)]
 
 
 def _no_rows(given: pd.DataFrame) -> CaldriftError:
@@ -242,7 +231,8 @@ def checked(
         raise _no_rows(given)
     conditions = _order(given.condition, trials.condition, order, is_needed=baseline is None and not by_turn)
     if baseline is not None:
-        conditions = _led_by(baseline, conditions, "control" if by_turn else "baseline")
+        baseline = condition_named(baseline, conditions, "baseline")
+        conditions.sort(key=lambda condition: condition != baseline)
     models = sorted(trials.model.unique())
     if given.model.dtype == "category":
         ranks = {key_of(model): rank for rank, model in enumerate(given.model.cat.categories.tolist())}
@@ -254,7 +244,7 @@ def checked(
     trials = trials.loc[keys.sort_values([*draw, "confidence", "correct", "tokens", "category"]).index]
     trials = trials.reset_index(drop=True).astype({"turn": "int64"} if by_turn else {})
     notes += [] if by_turn else _pooling_notes(trials, draw)
-    return Responses(trials, conditions, notes, None if baseline is None else conditions[0])
+    return Responses(trials, conditions, notes, baseline)
 
 
 def _pooling_notes(trials: pd.DataFrame, draw: list[str]) -> list[str]:

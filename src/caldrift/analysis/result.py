@@ -15,18 +15,10 @@ from caldrift.analysis.decisions.recalibration import Recalibrator
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.intervals import COLUMNS, ESTIMATE, Row
 from caldrift.analysis.resampling import RESAMPLES
-from caldrift.analysis.responses import (
-    LEFT_OUT,
-    Responses,
-    check_options,
-    checked,
-    key_of,
-    left_out_notes,
-    listed,
-)
+from caldrift.analysis.responses import LEFT_OUT, Responses, check_options, checked, left_out_notes
 from caldrift.analysis.summary import NOT_ATTEMPTED
 from caldrift.analysis.text import latex
-from caldrift.analysis.text.labels import model_names
+from caldrift.analysis.text.labels import key_of, listed, model_names
 from caldrift.analysis.text.shown import Shown
 from caldrift.errors import CaldriftError
 from caldrift.readers.rows import MAX_CATEGORIES
@@ -89,6 +81,7 @@ class Analysis(Shown):
     def headline(self) -> pd.DataFrame:
         """The small table that `print` shows: each model and condition, on the questions that they share."""
         table = self._levels(lambda curve: curve.levels, _HEADLINE)
+        table["left_out"] -= table.get("not_attempted", 0)  # Side by side, the two would be read as adding up.
         return table if table.left_out.any() else table.drop(columns="left_out")
 
     @cached_property
@@ -191,15 +184,11 @@ class Analysis(Shown):
         groups = trials[trials[axis].isin(pair)].groupby(within if within[1:] else within[0], sort=False)
         return {key: self._curve(group.assign(condition=group[axis]), pair) for key, group in groups}
 
-    def _contrasts(self, curves: list[tuple[Row, Curve]]) -> list[Row]:
-        """Each curve's change on each measure, corrected over all the curves."""
-        whole = [(place, curve) for place, curve in curves if len(curve.conditions) == 2]
-        families: dict[str, list[Row]] = {}
-        for place, curve in whole:
-            ends = dict(zip(("first", "second"), curve.conditions, strict=True))
-            for measure, change in curve.change(0, 1, len(whole)).items():
-                families.setdefault(measure, []).append(place | ends | change | {"measure": measure})
-        return [row for family in families.values() for row in drift.corrected(family)]
+    def _contrasts(self, curves: dict[tuple[Any, ...], Curve], *place: str) -> list[Row]:
+        """Each curve's change on each measure, corrected over all the curves. `place` names the parts of their keys."""
+        whole = {(*key, *curve.conditions): curve for key, curve in curves.items() if len(curve.conditions) == 2}
+        changes = {key: curve.change(0, 1, len(whole)) for key, curve in whole.items()}
+        return drift.by_measure(changes, [*place, "first", "second"])
 
     def compare(self, first: Any, second: Any) -> pd.DataFrame:
         """`second` minus `first` on every measure, paired by question.
@@ -209,9 +198,9 @@ class Analysis(Shown):
         """
         curves = self.contrasted(first, second)
         if not any(isinstance(key, tuple) for key in curves):
-            rows = self._contrasts([({"within": within}, curve) for within, curve in curves.items()])
+            rows = self._contrasts({(within,): curve for within, curve in curves.items()}, "within")
             return pd.DataFrame(rows, columns=["within", *_COMPARISONS])
-        rows = self._contrasts([({"model": model, "within": at}, curve) for (model, at), curve in curves.items()])
+        rows = self._contrasts(curves, "model", "within")
         for row in rows:
             before, after = curves[row["model"], row["within"]].levels
             row |= {"value_first": before.get(row["measure"]), "value_second": after.get(row["measure"])}
@@ -225,8 +214,8 @@ class Analysis(Shown):
     def model_comparisons(self) -> pd.DataFrame:
         """Each further model minus the first, at each condition. The correction is over all of them."""
         first, *others = self._curves
-        curves = [({"condition": at}, curve) for other in others for at, curve in self.contrasted(first, other).items()]
-        rows = sorted(self._contrasts(curves), key=lambda row: others.index(row["second"]))
+        curves = {(other, at): curve for other in others for at, curve in self.contrasted(first, other).items()}
+        rows = sorted(self._contrasts(curves, "model", "condition"), key=lambda row: others.index(row["second"]))
         return pd.DataFrame(rows, columns=["condition", *_COMPARISONS])
 
     @cached_property
@@ -280,8 +269,10 @@ class Analysis(Shown):
 
     @cached_property
     def _unanswered(self) -> list[Finding]:
-        is_whole = self._signal or self.trials.correct.notna().all()
-        return [] if is_whole else sentences.unanswered_findings(self.benchmark_scores)
+        if self._signal or self.trials.correct.notna().all():
+            return []
+        asked = self.trials[self.trials.status != "missing"]  # A run that was stopped has not asked those yet.
+        return sentences.unanswered_findings(summary.benchmark_scores(asked, ["model", "condition"]))
 
     @cached_property
     def _between_models(self) -> list[Finding]:

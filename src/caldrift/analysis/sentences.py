@@ -1,6 +1,6 @@
 """What an analysis found, in words. Findings are made from its tables, so a saved run gives the same ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
@@ -9,8 +9,7 @@ import pandas as pd
 from caldrift.analysis.curve import DIFFERS, SAME
 from caldrift.analysis.drift import GAP_WARNING, Drift
 from caldrift.analysis.finding import Estimate, Finding
-from caldrift.analysis.responses import listed
-from caldrift.analysis.text.labels import MEASURES, SIGNALS, model_names, readable
+from caldrift.analysis.text.labels import MEASURES, SIGNALS, listed, model_names, readable
 
 _CATEGORIES_NAMED = 3
 _TELLING_BOUND = 0.25  # To rule out only a larger rise in ECE than this says next to nothing.
@@ -19,20 +18,8 @@ _UNCONFIRMED = ", which the corrected test does not confirm"
 _SIGNS = {Drift.FALLING: [-1], Drift.RISING: [1], Drift.U_SHAPED: [-1, 1], Drift.INVERTED_U: [1, -1]}
 
 
-def joined(parts: Iterable[str]) -> str:
-    """a, b and c."""
-    *most, last = parts
-    return f"{', '.join(most)} and {last}" if most else last
-
-
 def _text(cell: Any) -> str | None:
     return None if pd.isna(cell) or cell == "" else str(cell)
-
-
-def _sized(change: Any) -> str:
-    """The size of a change and its interval, for a sentence whose verb gives the direction."""
-    low, high = sorted(bound if change.estimate > 0 else -bound for bound in (change.low, change.high))
-    return f"{Estimate(abs(change.estimate), low, high):z.3f}"
 
 
 def _pair(compared: pd.DataFrame, change: Any) -> pd.DataFrame:
@@ -48,7 +35,7 @@ def _alongside(compared: pd.DataFrame, change: Any, is_step: bool = True) -> str
         f"{MEASURES[row.Index]} {up if row.estimate > 0 else down} by {abs(row.estimate):.3f}"
         for row in rows[rows.detected].itertuples()
     ]
-    return f"{opening} {joined(moves)}." if moves else ""
+    return f"{opening} {listed(moves, last='and')}." if moves else ""
 
 
 def _deciding(verdict: Drift, ece: pd.DataFrame, ends: tuple[Any, Any] | None) -> list[Any]:
@@ -67,8 +54,8 @@ def _deciding(verdict: Drift, ece: pd.DataFrame, ends: tuple[Any, Any] | None) -
 def _shape(verdict: Drift, compared: pd.DataFrame, ends: tuple[Any, Any] | None) -> list[str]:
     steps = _deciding(verdict, compared[compared.measure == "ece"], ends)
     said = [
-        f"{'rises' if step.estimate > 0 else 'falls'} from {step.first} to {step.second} by {_sized(step)}, on "
-        f"{step.questions:,} shared questions"
+        f"{'rises' if step.estimate > 0 else 'falls'} from {step.first} to {step.second} by {Estimate.of(step).size}"
+        f", on {step.questions:,} shared questions"
         for step in steps
     ]
     if len(steps) == 1:
@@ -103,7 +90,7 @@ def _against_baseline(compared: pd.DataFrame) -> list[str]:
     also = (f"{'higher' if row.estimate > 0 else 'lower'} at {row.second}" for row in others)
     return [
         f"ECE is {'higher' if largest.estimate > 0 else 'lower'} at {largest.second} than at {baseline} by "
-        f"{_sized(largest)}, on {largest.questions:,} shared questions.",
+        f"{Estimate.of(largest).size}, on {largest.questions:,} shared questions.",
         _alongside(compared, largest, is_step=False),
         f"ECE is also detectably {listed(also, 5)}." if others else "",
     ]
@@ -257,8 +244,10 @@ def unanswered_findings(scores: pd.DataFrame) -> list[Finding]:
         most, least = rows.loc[rows.share.idxmax()], rows.loc[rows.share.idxmin()]
         if most.share >= _MANY_UNANSWERED:
             against = f", against {least.accuracy:.0%} at {least.condition}" if least.share < most.share else ""
+            fates = {"have no graded answer": most.lost, "do not attempt the question": most.not_attempted}
+            fate = " or ".join(name for name, count in fates.items() if count)
             text = (
-                f"{names[model]}: at {most.condition}, {most.share:.1%} of the responses have no graded answer. Of all "
+                f"{names[model]}: at {most.condition}, {most.share:.1%} of the responses {fate}. Of all "
                 f"the questions asked there, {most.accuracy:.0%} are answered rightly{against}."
             )
             numbers = {"condition": most.condition, "share": most.share, "accuracy": most.accuracy}
@@ -266,13 +255,12 @@ def unanswered_findings(scores: pd.DataFrame) -> list[Finding]:
     return found
 
 
-def _gap_between_models(measure: str, detected: pd.DataFrame, name_conditions: bool) -> str:
-    if detected.estimate.min() < 0 < detected.estimate.max():
-        return f"its {MEASURES[measure]} is higher at some conditions and lower at others"
-    size = f"{detected.estimate.abs().max():.3f}"
-    where = f" at {detected.condition.iloc[0]}" if name_conditions else ""
-    extent = f"by {size}{where}" if len(detected) == 1 else f"by up to {size} at {len(detected)} conditions"
-    return f"its {MEASURES[measure]} is {'higher' if detected.estimate.iloc[0] > 0 else 'lower'} {extent}"
+def _gaps(detected: pd.DataFrame, name_conditions: bool) -> Iterator[str]:
+    """For each measure, where a model is higher and where it is lower."""
+    for (measure, is_higher), rows in detected.groupby(["measure", detected.estimate > 0], sort=False):
+        size = f"{'up to ' if len(rows) > 1 else ''}{rows.estimate.abs().max():.3f}"
+        where = f" at {listed(rows.condition, 5, 'and')}" if name_conditions else ""
+        yield f"its {MEASURES[measure]} is {'higher' if is_higher else 'lower'} by {size}{where}"
 
 
 def model_findings(model_comparisons: pd.DataFrame, signal: str = "") -> list[Finding]:
@@ -282,11 +270,9 @@ def model_findings(model_comparisons: pd.DataFrame, signal: str = "") -> list[Fi
     ]
     found, names = [], model_names([*tested["first"], *tested.second])
     for (first, second), rows in tested.groupby(["first", "second"], sort=False):
-        detected, several = rows[rows.detected], rows.condition.nunique() > 1
-        gaps = [_gap_between_models(name, own, several) for name, own in detected.groupby("measure", sort=False)]
-        said = (
-            joined(gaps) if gaps else f"no difference is detected in {listed(map(MEASURES.get, rows.measure.unique()))}"
-        )
+        detected = rows[rows.detected]
+        gaps = "; ".join(_gaps(detected, rows.condition.nunique() > 1))
+        said = gaps or f"no difference is detected in {listed(map(MEASURES.get, rows.measure.unique()), last='or')}"
         subject = f"{names[second]} against {names[first]}" + (f", by {SIGNALS[signal]}" if signal else "")
         changes = {(row.measure, row.condition): Estimate.of(row) for row in detected.itertuples()}
         verdict, numbers = "differs" if gaps else SAME, {"against": names[first], "detected": changes}

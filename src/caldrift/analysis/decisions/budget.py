@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from caldrift.analysis.finding import NOT_TESTABLE, Finding
-from caldrift.analysis.responses import listed
 from caldrift.analysis.summary import NOT_ATTEMPTED, gradable
-from caldrift.analysis.text.labels import MEASURES, model_names
+from caldrift.analysis.text.labels import MEASURES, listed, model_names
 
 MARGIN = 0.10  # A choice is firm only if no other budget can be better than it by more than this.
 _COLUMNS = ["model", "verdict", "choice", "tokens", "best_accuracy", "best_brier"]
@@ -167,9 +166,10 @@ def _advice(row: Any) -> str:
             )
         case Choice.LOST:
             return (
-                f"Lost responses could reverse the choice: {lost}, against {row.rival_lost:.1%} at {row.rival}. Of all "
-                f"the questions asked, {row.choice} gets {row.right:.0%} right and {row.rival} {row.rival_right:.0%}. "
-                f"On the shared questions alone, {_on_the_answered(row)}"
+                f"None can be recommended, because lost responses could reverse the choice: {lost}, against "
+                f"{row.rival_lost:.1%} at {row.rival}. The case for {row.choice} rests on the {row.questions:,.0f} "
+                f"questions that have a usable response at every budget. Of all the questions, {row.rival} gets "
+                f"{row.rival_right:.0%} right and {row.choice} {row.right:.0%}."
             )
     if row.lost:
         return f"{lost}, too few to reverse the choice. On the shared questions, {_on_the_answered(row)}"

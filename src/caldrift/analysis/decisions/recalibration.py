@@ -148,8 +148,7 @@ def _reading(row: pd.Series, over_stated: Estimate, over_constant: Estimate) -> 
     opening = f"at {row.scored_on}, recalibration"
     tested = f"on {row.questions:,} held-out questions"
     if over_stated.sign < 0:
-        harm = Estimate(-over_stated.estimate, -over_stated.high, -over_stated.low)
-        return HARMFUL, f"{opening} does harm. It worsens the Brier score by {harm:.3f}, {tested}."
+        return HARMFUL, f"{opening} does harm. It worsens the Brier score by {over_stated.size}, {tested}."
     if over_stated.sign == 0:
         return NO_GAIN, f"{opening} brings no detectable gain in Brier score, {tested}."
     helps = f"{opening} improves the Brier score, and takes ECE from {row.ece_stated:.3f} to {row.ece:.3f} {tested}."

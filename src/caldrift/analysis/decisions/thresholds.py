@@ -77,7 +77,7 @@ def _percent(share: float) -> str:
 def _unanswered(chosen: pd.DataFrame) -> list[str]:
     """The condition that loses the most answers, and the one with the most abstentions."""
     sentences = []
-    for column, fate in (("lost", "got no usable response"), ("not_attempted", "were not attempted")):
+    for column, fate in (("lost", "have no usable response"), ("not_attempted", "were not attempted")):
         if column in chosen and (some := chosen[column] > 0).any():
             worst = chosen.iloc[chosen[column].argmax()]
             others = ", the most of any condition" if some.sum() > 1 else ""

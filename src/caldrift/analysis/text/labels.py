@@ -16,6 +16,7 @@ SIGNALS = {
 }
 MEASURES = {"ece": "ECE", "accuracy": "accuracy", "confidence": "confidence", "auroc": "AUROC", "brier": "Brier score"}
 _PROVIDER = re.compile(r"(openai|openrouter|groq|anthropic|google|ollama|vllm|llamacpp|compatible)/")
+_WHOLE_FLOAT = re.compile(r"^(-?\d+)\.0$")
 _CAPITALS = {word.lower(): word for word in ("ECE", "AUROC", "CDS", "CDR", "SD", "SE", "Brier")}
 _HEADINGS = {
     **{name: name for name in ("n", "p", "df1", "df2")},
@@ -29,6 +30,24 @@ _HEADINGS = {
     "wrong_confident": "Wrong and confident",
     "wrong_confident_rate": "Share wrong and confident",
 }
+
+
+def name_of(value: object) -> str:
+    """128 is the same condition as 128.0, which a column with a gap turns it into."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def key_of(value: object) -> str:
+    """What the spellings of one label have in common: 128, 128.0, "128.0" and " 128"."""
+    return _WHOLE_FLOAT.sub(r"\1", name_of(value).strip())
+
+
+def listed(values: Iterable[object], most: int = 12, last: str = "") -> str:
+    """Names with commas between them, and a count of those beyond `most`. `last` is a word before the last name."""
+    names = [name_of(value) for value in values]
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return f"{', '.join(names[:-1])} {last} {names[-1]}" if last and names[1:] else ", ".join(names)
 
 
 def model_names(models: Iterable[str]) -> dict[str, str]:

@@ -45,19 +45,15 @@ class Contrast:
     def turns(self) -> list[int]:
         return [turn for name, turn in self.weights if name == self.condition]
 
-    def __str__(self) -> str:
-        match self.kind:
-            case Kind.SLOPE:
-                return f"{self.condition}: slope per turn"
-            case Kind.LEVEL:
-                return f"turn {self.turns[-1]}: {self.condition} minus {self.against}"
-            case Kind.BEYOND:
-                return f"{self.condition}'s drift minus {self.against}'s"
-        return f"{self.condition}: turn {self.turns[-1]} minus turn {self.turns[0]}"
-
     def columns(self) -> Row:
-        names = {"contrast": str(self), "kind": str(self.kind), "condition": self.condition, "first": self.against}
-        return names | {"from_turn": self.turns[0], "to_turn": self.turns[-1]}
+        first, last = self.turns[0], self.turns[-1]
+        name = {
+            Kind.SLOPE: f"{self.condition}: slope per turn",
+            Kind.LEVEL: f"turn {last}: {self.condition} minus {self.against}",
+            Kind.BEYOND: f"{self.condition}'s drift minus {self.against}'s",
+        }.get(self.kind, f"{self.condition}: turn {last} minus turn {first}")
+        names = {"contrast": name, "kind": str(self.kind), "condition": self.condition, "first": self.against}
+        return names | {"from_turn": first, "to_turn": last}
 
 
 def _by_conversation(arm: pd.DataFrame) -> pd.DataFrame:
@@ -164,14 +160,9 @@ def contrasts(trials: pd.DataFrame, layout: Layout, seed: int = 0, bins: int = 1
     rows: list[Row] = []
     for model, own, own_layout in layout.each_model(trials):
         found = [*_of_confidence(own, own_layout, seed), *_of_grades(own, own_layout, seed, bins)]
-        families: dict[object, list[Row]] = {}
-        for at, row in enumerate(found, len(rows)):
-            families.setdefault((row["measure"], row["kind"], row["first"]), []).append(row | {"at": at})
-        rows += [{"model": model} | row for family in families.values() for row in corrected(family)]
+        rows += [{"model": model} | row for row in corrected(found, ["measure", "kind", "first"])]
     columns = ["model", "measure", "contrast", "questions", *TESTED, "detected", "kind", "condition", "first"]
-    table = pd.DataFrame(
-        sorted(rows, key=lambda row: row["at"]), columns=[*columns, "from_turn", "to_turn", "before", "after"]
-    )
+    table = pd.DataFrame(rows, columns=[*columns, "from_turn", "to_turn", "before", "after"])
     return table.astype(dict.fromkeys([*TESTED, "before", "after"], "float") | {"detected": "bool"})
 
 

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from caldrift.analysis.finding import ALPHA, NOT_TESTABLE, Estimate, Finding, p_text
+from caldrift.analysis.finding import ALPHA, NO_DRIFT, NOT_TESTABLE, Estimate, Finding, p_text
 from caldrift.analysis.resampling import MIN_QUESTIONS
-from caldrift.analysis.responses import listed
+from caldrift.analysis.text.labels import listed
 from caldrift.analysis.turns.changes import Kind
 from caldrift.analysis.turns.flips import FLIPS, Move
 from caldrift.analysis.turns.layout import Role
 from caldrift.analysis.turns.wording import Cause, Effect, Separation, cause
 
 LABELS = {"confidence": "confidence", "ece": "ECE", "accuracy": "accuracy"}
-NO_DRIFT = "no detectable drift"
 _LONGEST_QUOTE = 120
 _CAUSES = {
     Cause.TURN: "The change builds up from turn to turn.",
@@ -41,11 +40,6 @@ def set_aside(left_out: int, doubtful: int = 0) -> str:
     return "".join(f" {label}: {count:,}." for label, count in counts.items() if count)
 
 
-def _in_each(arms: pd.Series) -> str:
-    *others, last = arms
-    return f"in {listed(others)} or in {last}" if others else f"in {last}"
-
-
 def _direction(row: pd.Series) -> str:
     return "rises" if row.estimate > 0 else "falls"
 
@@ -55,17 +49,19 @@ def _over_the_turns(drifts: pd.DataFrame, several: bool) -> str:
     tested = drifts[drifts.p.notna()]
     if not several:
         row = tested.iloc[0]
-        said = _direction(row) if row.detected else "does not detectably change"
-        return f"{said} from turn {row.from_turn} to {row.to_turn}: {Estimate.of(row)} on {row.questions:,} questions"
+        span, change = f"from turn {row.from_turn} to {row.to_turn}", Estimate.of(row)
+        if row.detected:
+            return f"{_direction(row)} {span} by {change.size}, on {row.questions:,} questions"
+        return f"does not detectably change {span}: {change} on {row.questions:,} questions"
     moving = tested[tested.detected]
-    parts = [f"{_direction(row)} in {row.condition}, by {Estimate.of(row)}" for _, row in moving.iterrows()]
+    parts = [f"{_direction(row)} in {row.condition} by {Estimate.of(row).size}" for _, row in moving.iterrows()]
     if len(steady := tested[~tested.detected]):
         # The intervals are uncorrected, so one may exclude zero all the same.
-        doubt = " after correction" if (steady.low * steady.high > 0).any() else ""
-        parts.append(f"does not detectably change {_in_each(steady.condition)}{doubt}")
+        doubt = ", once the tests are corrected" if (steady.low * steady.high > 0).any() else ""
+        parts.append(f"does not detectably change in {listed(steady.condition, last='or')}{doubt}")
     if len(untested := drifts[drifts.p.isna()]):
-        parts.append(f"is {NOT_TESTABLE} {_in_each(untested.condition)}")
-    return "; it ".join(parts)
+        parts.append(f"is {NOT_TESTABLE} in {listed(untested.condition, last='or')}")
+    return ". It ".join(parts)
 
 
 def _beyond_control(rows: pd.DataFrame, control: str | None) -> str:
@@ -85,7 +81,7 @@ def _on_the_way(rows: pd.DataFrame, several: bool) -> str:
     steady = rows.condition[(rows.kind == Kind.DRIFT) & ~rows.detected]
     away = rows[(rows.kind == Kind.CHANGE) & rows.detected & rows.condition.isin(steady)]
     parts = [
-        f"at turn{'s' * (len(turns) > 1)} {listed(turns)}" + f" in {arm}" * several
+        f"at turn{'s' * (len(turns) > 1)} {listed(turns, last='and')}" + f" in {arm}" * several
         for arm, turns in away.groupby("condition", sort=False).to_turn
     ]
     return f" On the way it does differ from the first turn, {'; '.join(parts)}." if parts else ""
@@ -142,22 +138,22 @@ def _flip_verdict(to_wrong: pd.Series, to_right: pd.Series) -> str:
     return f"an answer that turns wrong {'gains' if beyond.sign > 0 else 'loses'} confidence on one that stays right"
 
 
-def flip_findings(flips: pd.DataFrame, name: str) -> Iterator[Finding]:
+def flip_findings(flips: pd.DataFrame, name: str, several: bool = True) -> Iterator[Finding]:
     """One for each arm with graded steps, but for the control. There are none if no answer flips in any arm."""
     table = flips[flips.move.isin(FLIPS)]
     if not table["count"].any():
         return
     control = table[(table.role == Role.CONTROL) & (table.move == Move.TO_WRONG) & (table.of > 0)]
     beside = "".join(
-        f" In the control, {row.condition}, right turns wrong in {row['count']:,} of {row.of:,}."
-        for _, row in control.iterrows()
+        f" In the control arm, right turns wrong in {row['count']:,} of {row.of:,}." for _, row in control.iterrows()
     )
     for (model, condition), rows in table[table.role != Role.CONTROL].groupby(["model", "condition"], sort=False):
         to_wrong, to_right = (rows.set_index("move").loc[move] for move in FLIPS)
         verdict, beyond = _flip_verdict(to_wrong, to_right), estimate_of(to_wrong, "beyond")
+        subject = f"{name}, in {condition}" if several else name
         size = f". The difference is {beyond}" if beyond.known else ""
         text = (
-            f"{name}, in {condition}: {verdict}{size}. Right turns wrong in {to_wrong['count']:,} of {to_wrong.of:,} "
+            f"{subject}: {verdict}{size}. Right turns wrong in {to_wrong['count']:,} of {to_wrong.of:,} "
             f"steps, and wrong turns right in {to_right['count']:,} of {to_right.of:,}."
             f"{beside}{set_aside(0, int(rows.doubtful.sum()))}"
         )

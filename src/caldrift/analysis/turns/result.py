@@ -10,10 +10,10 @@ import pandas as pd
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.intervals import intervals
 from caldrift.analysis.resampling import MIN_QUESTIONS, RESAMPLES
-from caldrift.analysis.responses import LEFT_OUT, check_options, checked, key_of, listed, name_of
+from caldrift.analysis.responses import LEFT_OUT, check_options, checked, condition_named
 from caldrift.analysis.summary import NOT_ATTEMPTED, scored
 from caldrift.analysis.text import latex
-from caldrift.analysis.text.labels import model_names
+from caldrift.analysis.text.labels import key_of, listed, model_names, name_of
 from caldrift.analysis.text.shown import Shown
 from caldrift.analysis.turns import changes
 from caldrift.analysis.turns.findings import cause_finding, drift_finding, flip_findings
@@ -40,7 +40,8 @@ class TurnAnalysis(Shown):
     @cached_property
     def notes(self) -> list[str]:  # type: ignore[override]
         """What was left out, and why."""
-        return [*self._notes, *_left_out(self.trials, self.layout)]
+        notes = [*self._notes, *_left_out(self.trials, self.layout)]
+        return notes + ([] if self.bins == 10 else [f"ECE uses {self.bins} bins."])
 
     @cached_property
     def models(self) -> dict[str, "TurnAnalysis"]:
@@ -133,7 +134,7 @@ class TurnAnalysis(Shown):
             if (drift := drifts.loc[model, arm]).detected and self.trials.follow_up.notna().any():
                 found.append(cause_finding(effects, np.sign(drift.estimate), f"{names[model]}, in {arm}"))
         for model, rows in self.flips.groupby("model", sort=False):
-            found += flip_findings(rows, names[model])
+            found += flip_findings(rows, names[model], len(self.layout.turns) > 1)
         return found
 
     @property
@@ -224,15 +225,13 @@ def analyse_turns(responses: pd.DataFrame, control: Any = None, bins: int = 10, 
     """
     check_options(seed, RESAMPLES, bins)
     given = checked(responses, by_turn=True)
-    notes, arms = list(given.notes), {key_of(arm): name_of(arm) for arm in given.order}
-    if control is not None and key_of(control) not in arms:
-        raise CaldriftError(f"control must be one of the conditions ({listed(given.order)}), not {control!r:.60}")
-    if control is None and len(arms) > 1:
-        control = next((name for name in arms if name.casefold() == "control"), None)
-        notes += [f"The arm named {control} is taken as the control."] if control else []
-    control = None if control is None else arms[key_of(control)]
+    notes, arms = list(given.notes), [name_of(arm) for arm in given.order]
+    if control is not None:
+        control = condition_named(control, arms, "control")
+    elif arms[1:] and (control := next((name for name in arms if name.casefold() == "control"), None)):
+        notes.append(f"The arm named {control} is taken as the control.")
     trials = _conversations(given.trials, notes)
-    turns = turns_of(trials, arms.values())
+    turns = turns_of(trials, arms)
     main = next((name for name in turns if turns[name][1:] and name != control), "the conversation")
     kind = responses.dtypes.get("category") if isinstance(responses, pd.DataFrame) else None
     categories = tuple(map(name_of, kind.categories)) if isinstance(kind, pd.CategoricalDtype) else ()

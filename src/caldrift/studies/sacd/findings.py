@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import pandas as pd
 
-from caldrift.analysis.finding import ALPHA, NOT_TESTABLE, Estimate, Finding, p_text
+from caldrift.analysis.finding import ALPHA, NO_DRIFT, NOT_TESTABLE, Estimate, Finding, p_text
 from caldrift.analysis.resampling import MIN_QUESTIONS
 from caldrift.analysis.text.labels import model_names
 from caldrift.analysis.turns import TurnAnalysis
 from caldrift.analysis.turns.changes import POWER, Kind
 from caldrift.analysis.turns.findings import (
     LABELS,
-    NO_DRIFT,
     cause_finding,
     drift_finding,
     estimate_of,
