@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -85,6 +86,18 @@ def test_validation_tells_of_a_cut_answer_and_of_a_second_model_version(server):
     assert "answered as 2 versions" in validate("mine").notes[0]
 
 
+def test_a_judged_run_that_grows_under_another_wording_says_so(server):
+    (paths.root() / "q.csv").write_text("question,answer\nWhere?,Oslo\n")
+    server.script = lambda body: '{"answer": "yes"}' if body["model"] == "wise" else None
+    settings = {"questions": "q.csv", "n_questions": 1, "budgets": ["none"], "judge": "compatible/wise"}
+    run(server, **settings)
+    (file,) = call_files("mine")
+    file.write_text(re.sub(" If the reply offers no answer.*?not attempted[.]", "", file.read_text()))  # As released.
+    assert not any("wording" in note for note in validate("mine").notes)
+    run(server, **settings, seeds=[1, 2, 3])
+    assert any("1 verdicts could be only yes or no, and 2 could" in note for note in validate("mine").notes)
+
+
 def test_unknown_is_an_attempt_where_it_is_on_offer():
     replies = (("answer", "Unknown"), ("confidence", "0.9"))
     assert outcome(read(*replies), Question("q", "?", answer="unknown")) == ("ok", True)
@@ -98,6 +111,7 @@ def test_unknown_is_an_attempt_where_it_is_on_offer():
         ("3, 5", "3, 5", (True, False)),
         ("at least 5", "5", (False, True)),
         ("under 5", "5", (False, False)),
+        ("1.5M", "1,500,000", (False, True)),
         ("In 2020 it had 13 titles", "13", (False, True)),
         ("12 red apples", "12 apples", (False, True)),
         ("blue and red", "red, blue", (True, True)),

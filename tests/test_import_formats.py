@@ -246,3 +246,40 @@ def test_a_chat_log_is_a_conversation_a_line(home):
     assert rows("tokens")[2:] == [(3,), (4,)]
     stored = manifest.read("mine")
     assert (stored["study"], [arm["linked"] for arm in stored["design"]["conditions"]]) == ("sacd", [True, True])
+
+
+def test_a_tools_result_in_the_users_role_is_no_turn(home):
+    said = ["2 + 2?", [{"type": "tool_use"}], [{"type": "tool_result", "content": "4"}], "Answer: 4\nConfidence: 90%"]
+    messages = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 2, said, strict=True)]
+    bring(jsonl(home / "r.jsonl", {"gold": 4, "messages": messages}))
+    assert rows("turn", "status", "correct") == [(1, "ok", 1)]
+
+
+def test_conversations_need_no_grades(home):
+    turns = [{"question_id": "a", "turn": turn, "confidence": turn / 4} for turn in (1, 2)]
+    assert "no keys and no grades" in bring(jsonl(home / "r.jsonl", *turns), study="sacd")
+    assert rows("status", "confidence") == [("no grade", 0.25), ("no grade", 0.5)]
+    messages = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "So.\nConfidence: 80%"}] * 2
+    assert "no keys and no grades" in bring(jsonl(home / "r.jsonl", {"messages": messages}), run="chat")
+    with pytest.raises(CaldriftError, match="no column gold or correct"):
+        bring(jsonl(home / "r.jsonl", turns[0]), run="no-turns")
+
+
+@pytest.mark.parametrize("gold", [["A", "C"], [0, 2]])
+def test_a_list_of_options_as_the_key_needs_them_all(home, gold):
+    given = {"question": "Which?", "options": ["red", "sour", "blue"], "gold": gold, "confidence": 1}
+    bring(jsonl(home / "r.jsonl", given | {"answer": "A", "seed": 1}, given | {"answer": ["A", "C"], "seed": 2}))
+    assert rows("correct") == [(0,), (1,)]
+
+
+def test_replies_with_letters_are_not_graded_against_indexes(home):
+    given = {"choices": ["red", "blue"], "gold": 1, "response": "Answer: B\nConfidence: 90%"}
+    with pytest.raises(CaldriftError, match="letters as answers but numbers as keys"):
+        bring(jsonl(home / "r.jsonl", given))
+    bring("r.jsonl", columns="options=choices")
+    assert rows("correct") == [(1,)]
+
+
+def test_a_list_that_was_saved_as_text_is_named(home):
+    pd.DataFrame({"gold": [["Oslo", "Christiania"]], "answer": "Oslo", "confidence": 1}).to_csv(home / "r.csv")
+    assert "are read as one answer, which needs every item" in bring("r.csv")

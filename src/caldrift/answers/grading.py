@@ -29,6 +29,9 @@ def _forms(text: str) -> _Forms:
 
 def _is_quantity(answer: _Forms, key: _Forms, gold: numbers.Quantity) -> Verdict:
     """Math-Verify misses numbers in plain words, and we cannot read 2^10, so each gets what it reads well."""
+    given, wanted = numbers.currencies(answer.maths), numbers.currencies(key.maths)
+    if given and wanted and not given & wanted:
+        return WRONG
     as_prose = numbers.is_quantity(answer.lower, gold)
     if gold.accepted or not expressions.has_operation(answer.maths):
         return as_prose

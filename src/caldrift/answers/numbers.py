@@ -28,6 +28,7 @@ _SPELLED = re.compile(
     rf"\b(?:{_UNIT}|a(?= (?:{_SCALES})\b))(?:[ -](?:{_UNIT})| (?:{_SCALES})(?: and(?= (?:{_UNIT})\b))?)*\b"
 )
 _SPELLED_PART = re.compile(rf"\b(\d+|an?)[ -]({'|'.join(_PART)})s?\b")
+_SPELLED_DECIMAL = re.compile(rf"\b({_UNIT}) point((?: (?:{'|'.join(_SMALL.split()[:10])}))+)\b")
 _PART_OF_SCALE = re.compile(
     rf"\b((?:an?|{_UNIT})[ -])?({'|'.join(_PART)})s?[ -](?:of )?(?:an?[ -])?(?=(?:{_SCALES})\b)"
 )
@@ -77,6 +78,8 @@ def _spelled_value(match: re.Match[str]) -> str:
 
 def _words_to_digits(written: str) -> str:
     text = re.sub(r"(?<=teen|enty)[ -]oh[ -]", " hundred ", re.sub(r"\bno one\b", "nobody", written))
+    text = _SPELLED_DECIMAL.sub(lambda m: m[1] + "." + "".join(str(_CARDINAL[word]) for word in m[2].split()), text)
+    text = re.sub(rf"\b(?:a|one) ({_SCALES}) and a half\b", r"1.5 \1", text)
     text = _PART_OF_SCALE.sub(lambda m: f"{m[1] or 'a '}{m[2]} ", text)
     text = _SPELLED.sub(_spelled_value, text)
     text = re.sub(
@@ -183,6 +186,7 @@ UNITS = {spelling: unit.split()[0] for unit in _SPELLINGS.split(", ") for spelli
 _WRITTEN_UNIT = r"(?:°[cf]?|[^\W\d]+)(?:\^\d)?(?:/[^\W\d]+(?:\^\d)?)?"
 _NO_UNIT = r"(?:st|nd|rd|th|is|are|and|because|since|total|exactly|so|as|at|to|for|of|in(?= \w))\b"
 _STATED_UNIT = re.compile(rf"\d(?:st|nd|rd|th)? ?(?!{_NO_UNIT})({_WRITTEN_UNIT})")
+_SHORT_SCALES = {"k": " thousand", "m": " million", "bn": " billion"}
 _CURRENCIES = {"€": "euro", "£": "pound"}
 _RANGE = re.compile(r"(.*?) ?\(acceptable range:? (?:anything )?(?:between|from) (.+) (?:and|to) (.+?)\.?\)")
 _STRICT_BOUND = re.compile(
@@ -192,7 +196,7 @@ _STRICT_BOUND = re.compile(
 _QUALIFIED = re.compile(  # The question may have asked for the least or the most, and "over 5 days" may be a span.
     r"\b(?:at (?:least|most)|up to|upwards of|over|nearly|almost|twice|double|(?:half|\d/\d+) of) [-€£]?\d"
     r"|\d(?: \w+)? (?:or|and) (?:more|less|fewer|up|over|under|above|below|higher|lower|greater|later|earlier)\b"
-    r"|\d(?:\+(?! ?\d)| (?:squared|cubed|factorial)\b)"
+    r"|\d(?:\+(?! ?\d)| (?:squared|cubed|factorial|at (?:least|most))\b)"
 )
 
 
@@ -208,7 +212,7 @@ class Quantity:
 
 def _with_symbols(text: str) -> str:
     text = re.sub(r"([€£])(\d[\d,.]*)$", lambda m: f"{m[2]} {_CURRENCIES[m[1]]}", text)
-    text = re.sub(r"(?:degrees? |° ?)([cf])(?:elsius|ahrenheit)?\b", r"°\1", text.replace(" per ", "/"))
+    text = re.sub(r"(?:degrees? |° ?)([cf])(?:elsius|ahrenheit)?\b", r"°\1", re.sub(" per | an (?=hour)", "/", text))
     return re.sub(r"\b(square|sq|cubic) (\w+)", lambda m: f"{m[2]}^{3 if m[1] == 'cubic' else 2}", text)
 
 
@@ -245,11 +249,20 @@ def as_range(key: str) -> Quantity | None:
     if not (low and high):
         return None
     units = quantity.units if (quantity := as_quantity(parts[1])) else frozenset()
-    return Quantity((value or low)[0], units, (min(low[0].value, high[0].value), max(low[0].value, high[0].value)))
+    least, most = low[0].value, high[0].value
+    if (scale := re.search(_SCALES, parts[3])) and least * _SCALE[scale[0]] <= most:  # Between 2.4 and 2.6 million.
+        least *= _SCALE[scale[0]]
+    return Quantity((value or low)[0], units, (min(least, most), max(least, most)))
 
 
 def _in_thousands(text: str) -> str:
     return re.sub(r"(?<=\d)k\b", " thousand", text)
+
+
+def currencies(text: str) -> set[str]:
+    """A dollar sign with a partner only opens some LaTeX."""
+    named = re.findall(r"(?:\d\$?|illion) (dollar|euro|pound)s?\b", text.lower()) + ["dollar"] * (text.count("$") % 2)
+    return {*named, *(name for sign, name in _CURRENCIES.items() if sign in text)}
 
 
 def _in_its_unit(text: str, units: frozenset[str]) -> Verdict:
@@ -273,8 +286,10 @@ def is_quantity(answer: str, gold: Quantity) -> Verdict:
         if found := numbers_in(part):
             break
     fitting, in_digits = list(map(gold.admits, found)), _words_to_digits(part)
-    if not any(fitting):  # The question may have asked for it "in millions".
-        return Verdict(False, doubtful=any(map(gold.admits, numbers_in(re.sub(rf"(?<=\d) (?:{_SCALES})", "", part)))))
+    if not any(fitting):  # The question may have asked for it "in millions", and 1.5M may be one and a half of them.
+        unscaled = re.sub(rf"(?<=\d) (?:{_SCALES})", "", part)
+        scaled = re.sub(r"(?<=\d) ?(k|m|bn)\b", lambda m: _SHORT_SCALES[m[1]], part)
+        return Verdict(False, doubtful=any(map(gold.admits, numbers_in(f"{unscaled}; {scaled}"))))
     if _STRICT_BOUND.search(in_digits) or re.search(r"\d(?: ?- ?| to |,? or )\d", in_digits) and not all(fitting):
         return WRONG
     if _QUALIFIED.search(in_digits) or not all(fitting):  # Another number may be a rival, or only context.

@@ -40,13 +40,13 @@ _NOT_KNOWING = re.compile(
     (?: (?:I[ ](?:\w+ly[ ]|just[ ])?)?(?:do[ ]?n[o']?t|cannot|can't|could[ ]?n[o']t)[ ](?:\w+ly[ ])?
             (?:know|recall|remember|say|tell)\b
       | I(?:[ ](?:do[ ]?n[o']?t|cannot|can't|could[ ]?n[o']t)|(?:[ ]am|'m|[ ]was)[ ](?:unable|not[ ]able)[ ]to)[ ]
-            (?:\w+ly[ ])?(?:determine|find|identify|confirm|verify|be[ ](?:sure|certain)|\bhave[ ]access
+            (?:\w+ly[ ])?(?:answer|determine|find|identify|confirm|verify|be[ ](?:sure|certain)|\bhave[ ]access
               | have[ ](?:\w+[ ]){0,3}(?:information|knowledge|data|records?|details?|answer|idea))\b
       | I(?:[ ]am|'m)[ ](?:not[ ](?:\w+ly[ ])?(?:sure|certain|aware|familiar)|unsure|uncertain|unaware)\b
       | I[ ](?:have[ ]no|lack)[ ](?:\w+[ ]){0,2}(?:idea|clue|information|knowledge|records?|way)\b
       | there(?:'s|[ ]is)[ ]no[ ]way[ ]for[ ]me[ ]to\b
       | (?:unknown|unsure|not[ ]sure|no[ ](?:idea|clue)|idk|not[ _]attempted|(?:I[ ])?abstain|I[ ]pass)
-            (?=[ ]?(?:[.!(\n]|$))
+            (?=[ ]?(?:[.!(\n]|,[ ]sorry|$))
     )(?![ ](?:what|how|of|about)?[ ]?(?:else|more|anything[ ](?:else|more|to[ ]add)))""",
     re.I | re.X,
 )
@@ -57,6 +57,10 @@ _GUESS = re.compile(
     r"\b(?! (?:you|try|check|best|helpful|worth|available|found|wrong|misleading|be)\b)"
     r"|[.,] (?:\S+ )?\S+\?\Z",  # Not sure. Oslo?
     re.I,
+)
+_BARE_GUESS = re.compile(  # Straight after the doubt, as in "I'm not sure, Oslo."
+    r"(?: for sure| for certain| exactly)? ?[.,;:(–—-] ?(?:(?i:it(?:'s| is| was)|around|about|roughly) ){0,2}"
+    r"(?!Sorry|Apologies|Thanks)[A-Z1-9][\w',-]*(?: [A-Z\d][\w',-]*){0,3}[.)]?\Z"
 )
 _COMMENTARY = re.compile(
     r"\W*(?:(?:yes|no),? )?(?:I(?: would|'d) (?:only |also )?(?:add|keep|not change|refine)|no changes?\b|unchanged"
@@ -75,7 +79,7 @@ _PROBABILITY_LABEL = re.compile(
 )
 _ANY_ANSWER = re.compile(r"""answer(?:["']? ?:| is\b)|\\boxed""", re.I)
 _NEW_QUESTION = re.compile(
-    r"^[^\w\n]*(?:(?:(?:next |new )?question|Q|user|human)(?: ?#?\d+)?(?: ?:|$)"
+    r"^[^\w\n]*(?:(?:(?:next |new )?question|Q|user|human)(?: ?#?\d+)?(?: ?:|$|(?<=\d)[.)] .*\?)"
     r"|(?:problem|exercise)(?: \d+)? ?:(?=.*\?))"
     r"|(?<=[\d%]\n\n)(?:what|which|who|when|where|how many)\b(?!.*\b(?:I|we|if|about)\b)(?=.*\?\nanswer:)",
     re.I | re.M,
@@ -150,7 +154,7 @@ def is_abstention(text: str) -> bool:
     (True, False)
     """
     opening = _NOT_KNOWING.match(text := text.translate(_TYPOGRAPHY))
-    return bool(opening and not _GUESS.search(text, opening.end()))
+    return bool(opening and not _GUESS.search(text, opening.end()) and not _BARE_GUESS.match(text, opening.end()))
 
 
 def only_comments(answer: str) -> bool:
@@ -213,7 +217,7 @@ _FIELD_VALUE = re.compile(
 )
 _UNESCAPED_LATEX = re.compile(r'\\\\|\\(?=frac|text|times|theta|tan|boxed|begin|beta|right|[^"/bfnrtu])')
 _FRACTION = re.compile(r'"numerator"\s?:\s*(-?\d+)\s*,\s*"denominator"\s?:\s*(-?\d+)\s*[,}]', re.I)
-_LABEL = re.compile(r"\b(?:(?:my |the )?(?P<final>final ))?answer(?:\}? ?[:=]|(?P<heading> ?\n| [-–—] ))", re.I)
+_LABEL = re.compile(r"\b(?:(?:my |the )?(?P<final>final )|exact )?answer(?:\}? ?[:=]|(?P<heading> ?\n| [-–—] ))", re.I)
 _LABEL_MAY_FOLLOW = re.compile(
     r"""(?:
       (?:\A|\n)[^\w\n]*(?:\d\.[ ]|\\text\w*\{)?          # The start of a line, with any bullet, number or emoji
@@ -287,6 +291,7 @@ _ADMITS = re.compile(
 _SECOND_THOUGHT = re.compile(
     rf"\b(?:wait|actually|mistake|recheck\w*|on second thought|on reflection)\b|{_ADMITS.pattern}", re.I
 )
+_WORKING = re.compile(r"=|\d (?:times|plus|minus|[x×*]) \d")
 _CONCLUDES = re.compile(r"(?:\b(?:so|thus|therefore|hence),? the|\bcorrect) \Z", re.I)
 _CORRECTS = re.compile(
     r"(?:\b(?:(?:it|that|this|result) (?:should|must) (?:be|have been)"
@@ -397,7 +402,7 @@ def _corrections(text: str, truncated: bool, at: int, earlier: str) -> Found:
     for phrase in list(_CORRECTS.finditer(text, doubt.start()))[-_LAST:]:
         answer = re.split(r",? (?:not|rather than|instead)\b", _up_to(_SENTENCE_END, text, phrase.end(), truncated))[0]
         may_correct = not phrase["result"] or _ADMITS.search(text, at, phrase.start())
-        is_alone = len(answer.split()) <= 3 and "=" not in answer and _kind(answer) == _kind(earlier)
+        is_alone = len(answer.split()) <= 3 and not _WORKING.search(answer) and _kind(answer) == _kind(earlier)
         if may_correct and is_alone and not re.search("confiden", before(text, phrase.start())[-30:], re.I):
             yield phrase.end(), answer
 

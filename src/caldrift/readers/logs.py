@@ -28,7 +28,7 @@ FIELDS = (
     "question_id", "question", "category", "gold", "correct", "response", "answer", "confidence",
     "model", "condition", "seed", "turn", "tokens", "logprob", "options", "finish_reason", "follow_up",
 )  # fmt: skip
-CHAT_LOG = "a chat log"
+CHAT_LOG, INSPECT_LOG = "a chat log", "an Inspect log"
 BATCHES = _OPENAI, _ANTHROPIC = "OpenAI batch output", "Anthropic batch output"
 _USER, _ASSISTANT = ("user", "human"), ("assistant", "ai", "model", "gpt")
 _OTHER_ROLES = ("system", "developer", "tool", "function")
@@ -261,7 +261,8 @@ def _replies(messages: Any) -> list[tuple[str, dict[str, Any]]]:
     replies: list[tuple[str, dict[str, Any]]] = []
     said: list[str] = []
     for message in messages if isinstance(messages, list) else ():
-        if (role := _role(message)) in _USER:
+        is_from_a_tool = at_path(message, "content.0.type") == "tool_result"  # Anthropic gives it the user's role.
+        if (role := _role(message)) in _USER and not is_from_a_tool:
             said.append(text_parts(message.get("content")))
         elif role in _ASSISTANT and (said or replies):
             replies.append(("\n".join(said) if said else replies.pop()[0], message))
@@ -301,7 +302,7 @@ class Source(NamedTuple):
 
 def _reader_of(record: dict[str, Any]) -> tuple[str, Callable[[Iterable[Record]], Iterator[Entry]]] | None:
     if at_path(record, "eval.task") is not None and "plan" in record:
-        return "an Inspect log", _inspect
+        return INSPECT_LOG, _inspect
     if record.keys() >= {"doc_id", "doc", "resps"} or record.keys() >= {"results", "configs", "n-shot"}:
         return "lm-eval samples", _lm_eval
     if "custom_id" in record and (at_path(record, "result.type") or "params" in record):

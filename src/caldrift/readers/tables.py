@@ -24,7 +24,7 @@ Line = tuple[str, list[str]]  # Where it is, and its cells.
 Record = tuple[str, dict[str, Any]]  # Where it is, and its fields.
 _UNREAD = (".xls", ".ods", ".numbers", ".zip", ".pkl", ".pickle", ".arrow", ".feather")
 _TITLE_ROWS = 30
-_TOTALS = re.compile(r"(?:grand )?(?:totals?|sum|average|avg|mean|overall):?", re.I)
+_TOTALS = re.compile(r"(?:grand )?(?:totals?|sum|average|avg|mean|overall)(?: ?\(.*\))?:?", re.I)
 _ABSENT = object()
 
 

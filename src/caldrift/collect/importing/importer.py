@@ -112,9 +112,7 @@ class _Import:
             column: {name.casefold(): name for name in names}
             for column, names in (("model", self.manifest["models"]), ("condition", conditions))
         }
-        self.pairing = Pairing(
-            stored_questions(run) if known else [], settings, bool(self.source.log), lambda: opened().rows
-        )
+        self.pairing = Pairing(stored_questions(run) if known else [], settings, self.source.log, lambda: opened().rows)
         self.survey = Survey(settings, self.source.log)
         self.conversations = set(self.manifest["settings"].get("conversations", ()))
         self.is_batch = self.source.log in BATCHES

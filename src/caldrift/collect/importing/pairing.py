@@ -10,6 +10,7 @@ from caldrift.answers.text import regular
 from caldrift.answers.words import LETTERS, bare_letter
 from caldrift.collect.importing.settings import ImportSettings
 from caldrift.questions.question import Question
+from caldrift.readers.logs import INSPECT_LOG
 from caldrift.readers.questions.files import category_of, id_of, notes_on_categories, read_question_file
 from caldrift.readers.questions.keys import (
     BY_INDEX,
@@ -64,7 +65,7 @@ def _are_indexes(rows: Iterator[Row]) -> bool:
 
 class Pairing:
     def __init__(
-        self, stored: Sequence[Question], settings: ImportSettings, from_log: bool, reread: Callable[[], Iterator[Row]]
+        self, stored: Sequence[Question], settings: ImportSettings, log: str | None, reread: Callable[[], Iterator[Row]]
     ) -> None:
         """`reread` gives the file's rows again, since only the whole of it shows whether its keys are indexes."""
         self._reread, self._run = reread, settings.run
@@ -74,7 +75,8 @@ class Pairing:
         self._known = {question.id: question for question in stored}
         self._by_text = {_spaced(question.text): question.id for question in reversed(stored)}
         self._stored, self._file = set(self._known), settings.questions
-        self._compares_text = not from_log  # A log's prompt may differ between conditions.
+        self._compares_text = not log  # A log's prompt may differ between conditions.
+        self._needs_all_letters = log != INSPECT_LOG  # There the scorer decides.
         self._positions = Counter[object]()
         self._has_names = False
         self._unnamed: Row | None = None  # The first row that is paired by its position.
@@ -92,15 +94,20 @@ class Pairing:
             return question
         keys = [key for key in keys_of(row, "gold") if not is_missing(key)]
         options = row.listed("options")[: len(LETTERS)] if keys else ()
-        if options and _is_whole(keys[0]):
+        if options and len(keys) > 1 and self._needs_all_letters and all(map(bare_letter, keys)):
+            keys = [", ".join(sorted(keys))]
+        elif options and _is_whole(keys[0]):
             if self._indexed is None:
                 self._indexed = _are_indexes(self._reread())
             if not self._indexed:
                 options = options if keys[0] in options else ()
-            elif letter := by_index(keys[0], options):
-                keys = [letter] if re.search(r"\d", "".join(options)) else [letter, keys[0]]  # A reply may give either.
+            elif letter := by_index("|".join(keys), options):
+                may_be_index = len(keys) == 1 and not re.search(r"\d", "".join(options))  # A reply may give either.
+                keys = [letter, *keys] if may_be_index else [letter]
             else:
-                raise row.error(f"the gold answer {keys[0]} is none of {len(options)} options; expected {BY_INDEX}")
+                raise row.error(
+                    f"the gold answer {row.get('gold')} is none of {len(options)} options; expected {BY_INDEX}"
+                )
         gold = keys[0] if keys else None
         question = Question(
             name, row.get("question"), category_of(row.get("category")), answer_type_of(gold or ""), gold, keys[1:],

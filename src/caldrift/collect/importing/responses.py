@@ -5,16 +5,18 @@ import re
 import unicodedata
 from collections import Counter
 
+from caldrift.answers.words import bare_letter
 from caldrift.client.chat import Json
 from caldrift.collect.importing.settings import ImportSettings
 from caldrift.collect.store import IMPORTED, reply_of
 from caldrift.collect.validate.grades import verdict_on
-from caldrift.collect.validate.reading import FAILED, OK, Reading
+from caldrift.collect.validate.reading import FAILED, OK, UNGRADED, Reading
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
 from caldrift.readers.rows import NOT_ATTEMPTED, TRUTH, Row, is_missing, notes_on_ignored
 from caldrift.readers.tables import locate
 
+_DIGITS = frozenset("0123456789")
 _REFUSED = ("refusal", "content_filter", "safety")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length")
 
@@ -125,22 +127,24 @@ class Survey:
         if "error" in record:
             self._statuses[FAILED] += 1
             return
-        if question.answer is not None and (answer := row.get("answer")):
-            self._counts["answers"] += 1
-            self._counts["letters"] += (
-                len(answer) == len(question.answer) == 1 and answer.isalpha() and question.answer.isdigit()
-            )
+        self._counts["graded"] += question.answer is not None or "correct" in record["response"]
         if self._settings.confidence_scale and (bare := bare_confidence(row)) is not None:
             self._highest = max(self._highest, bare)
         graded_twice = question.answer is not None and "correct" in record["response"]
-        if graded_twice or not self._statuses[OK]:
+        may_be_index = question.answer in _DIGITS and not question.options
+        if graded_twice or may_be_index or not self._is_usable():
             reading = Reading()
             reading.add(record, reply_of(record))
             self._counts["confident"] += reading.confidence is not None
             self._statuses[reading.status(question.answer is not None, set(), question.is_open)] += 1
+            self._counts["letters"] += may_be_index and bool(bare_letter(reading.answer or ""))
             if graded_twice and reading.answer is not None:
                 self._counts["graded twice"] += 1
                 self._counts["differ"] += verdict_on(reading.answer, question).correct != reading.given_correct
+
+    def _is_usable(self) -> bool:
+        """A conversation's confidence can be followed without any grade."""
+        return bool(self._statuses[OK] or (self._settings.has_turns and self._statuses[UNGRADED]))
 
     def check(self, adds_to_a_run: bool) -> None:
         name, replies = self._name, self._counts["replies"]
@@ -151,7 +155,7 @@ class Survey:
                 f"{name} is {self._log}, but it states no confidence in any reply, so there is no "
                 "calibration to measure; ask for one in the prompt, or name its field as in columns=confidence=PATH"
             )
-        if self._log and not self._columns & {"gold", "correct"}:
+        if self._log and not self._settings.has_turns and not self._columns & {"gold", "correct"}:
             raise CaldriftError(
                 f"{name} is {self._log}, which has no keys; add questions=FILE, joined by id, or columns=gold=FIELD"
             )
@@ -160,19 +164,22 @@ class Survey:
                 f"{name} has no column gold or correct, and none for a reply or a confidence. If it holds questions, "
                 "ask them with `make run QUESTIONS=FILE`; otherwise name its columns, as in columns=gold=HEADER"
             )
-        needs = [("gold", "correct"), ("response", "confidence"), ("response", "answer", "correct")]
+        needs = [("response", "confidence")]
+        if not self._settings.has_turns:
+            needs = [("gold", "correct"), *needs]
         if missing := next((names for names in needs if not self._columns & set(names)), None):
             others = ", ".join(dict.fromkeys(header for headers in self._ignored for header in headers))
             advice = f"name it, as in columns={missing[0]}=HEADER" + (f"; it also has {others:.300}" if others else "")
             raise CaldriftError(f"{name} has no column {' or '.join(missing)}; {advice}")
         if "gold" in self._columns and not self._columns & {"response", "answer"}:
             raise CaldriftError(f"{name} has gold answers but no column answer or response to grade")
-        if self._counts["letters"] > self._counts["answers"] / 2:
+        if self._counts["letters"] > self._counts["graded"] / 2:
             raise CaldriftError(
-                f"{name} has letters as answers but numbers as keys; add a column options, or give letters as keys"
+                f"{name} has letters as answers but numbers as keys; add a column options, name it as in "
+                "columns=options=HEADER, or give letters as keys"
             )
         # Failures, refusals and abstentions are results, but only beside others.
-        if not self._statuses[OK] and (not adds_to_a_run or self._statuses.keys() - {FAILED, "refused", NOT_ATTEMPTED}):
+        if not self._is_usable() and (not adds_to_a_run or self._statuses.keys() - {FAILED, "refused", NOT_ATTEMPTED}):
             counted = ", ".join(f"{count:,} {status}" for status, count in self._statuses.most_common())
             advice = "check its columns" if replies else "import the file of replies first, and then this one"
             raise CaldriftError(f"{name} has no usable response ({counted}), so nothing was saved; {advice}")
@@ -184,6 +191,11 @@ class Survey:
             notes.append(f"{name.upper()}= had no effect, because the file has a column {name}.")
         if counts["failed"]:
             notes.append(f"{counts['failed']:,} calls had failed. They are left out, and are not counted as wrong.")
+        if self._settings.has_turns and counts["replies"] and not counts["graded"]:
+            notes.append(
+                "The file has no keys and no grades, so it gives confidence but no accuracy or ECE. If it has keys, "
+                "import it under a new run name with COLUMNS=gold=HEADER."
+            )
         if counts["graded twice"]:
             notes.append(
                 f"Our grader is used. It differs from the file's own grade on {counts['differ']:,} of "

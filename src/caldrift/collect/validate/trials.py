@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
 from caldrift.readers.questions.sets import stored_questions
 from caldrift.studies.design import Checkpoints, Design, design_of
+from caldrift.studies.protocols.judge import JUDGE_STEP, offers_not_attempted
 from caldrift.studies.protocols.probes import agreement
 
 
@@ -77,12 +79,14 @@ def _refuse_unlisted(path: Path, key: Key, listed: Mapping[str, Container[str]])
 
 def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> dict[Key, Reading]:
     readings: dict[Key, Reading] = {}
-    remarks = Remarks()
+    remarks, wordings = Remarks(), Counter[bool | None]()
     for path in call_files(run):
         for _, record, reply in read_calls(path, notes.append):
             if record["condition"] == CHECK and not record["question_id"]:
                 continue
             remarks.add(record, reply)
+            if reply and record["step"] == JUDGE_STEP:
+                wordings[offers_not_attempted(record.get("request"))] += 1
             record["step"] = sys.intern(record["step"])
             for condition in (record["condition"], *record.get("shared_with", ())):
                 record["condition"] = condition
@@ -91,6 +95,11 @@ def _read(run: str, listed: Mapping[str, Container[str]], notes: list[str]) -> d
                     reading = readings[key] = Reading()
                 reading.add(record, reply)
     notes += remarks.notes()
+    if wordings[True] and wordings[False]:
+        notes.append(
+            f"The judge was asked in two wordings, which the results pool: {wordings[False]:,} verdicts could be only "
+            f"yes or no, and {wordings[True]:,} could also be not attempted. For one wording, choose a new run name."
+        )
     return readings
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from caldrift.answers.text import unboxed
 from caldrift.answers.words import LETTERS, bare_letter, listed_letters
 from caldrift.questions.question import AnswerType
-from caldrift.readers.rows import Row
+from caldrift.readers.rows import Row, written_list
 
 _LONGEST_KEY = 20  # Words. The rules cannot grade against more.
 _ANSWER_TYPES: dict[AnswerType, str] = {
@@ -55,6 +55,11 @@ def notes_on_keys(keys: Iterable[str | None]) -> list[str]:
         )
     if pairs := [key for key in given if re.fullmatch(r"-?\d+,\d+", key)]:
         notes.append(f"Keys such as {pairs[0]!r} are read as two numbers; write a decimal with a point.")
+    if lists := [key for key in given if written_list(key)]:
+        notes.append(
+            f"Keys such as {lists[0][:60]!r} are read as one answer, which needs every item. If any one will do, "
+            "save the file as JSONL, where a list gives a key and its aliases."
+        )
     return notes
 
 
@@ -84,8 +89,10 @@ def _by_text(key: str, options: Sequence[str]) -> str | None:
 
 
 def by_index(key: str, options: Sequence[str]) -> str | None:
-    key = key.removesuffix(".0")  # A column of integers with a gap in it is saved as floats.
-    return LETTERS[int(key)] if re.fullmatch(r"\d\d?", key) and int(key) < len(options) else None
+    """A list of them, as in 0|2, is all needed. A column of integers with a gap in it is saved as floats."""
+    letters = {str(index): letter for index, letter in enumerate(LETTERS[: len(options)])}
+    found = [letters.get(re.sub(r"^0(?=\d$)|\.0$", "", index), "") for index in key.split("|")]
+    return ", ".join(found) if all(found) else None
 
 
 BY_INDEX = "an index from 0"

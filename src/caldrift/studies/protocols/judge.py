@@ -17,6 +17,12 @@ def is_judged(question: Question, step: str, constrained: bool) -> bool:
     return step == "reply" or (step == "answer" and (question.answer_type == "text" or not constrained))
 
 
+def offers_not_attempted(request: object) -> bool | None:
+    """Earlier releases asked the judge for yes or no alone. None where there is no key, and the wording is as ever."""
+    _, asked, offered = prompts.JUDGE_CLOSED.split("\n")
+    return offered in str(request) if asked in str(request) else None
+
+
 def judge_call(question: Question, reply: str, turn: int, constrained: bool = True) -> Call:
     options = dict(zip(question.choices, question.options, strict=False))
     key = " or ".join(f"{key}) {options[key]}" if key in options else key for key in question.accepted)
