@@ -79,6 +79,7 @@ def load() -> dict[str, list[Claim]]:
 
 
 def cited(paper: str) -> str:
+    """The paper's name and linked title, as Markdown."""
     return f"{paper}, [{PAPERS[paper].title}]({PAPERS[paper].url})"
 
 

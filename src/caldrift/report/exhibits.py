@@ -82,11 +82,8 @@ def _table(path: Path, folder: str, study: str, ledger: pd.DataFrame) -> Table:
     if folder == paths.AUTHORS_RUN and name.endswith(titles.PUBLISHED):
         differing = printed_otherwise(ledger, name.removesuffix(titles.PUBLISHED), rows)
         printed = {(row, heading(column)): value for (row, column), value in differing.items()}
-    title, note, has_latex = (
-        titles.of_table(name, study),
-        titles.note_on(name, study),
-        path.with_suffix(".tex").exists(),
-    )
+    title, note = titles.of_table(name, study), titles.note_on(name, study)
+    has_latex = path.with_suffix(".tex").exists()
     return Table(name, title, note, cells(rows.head(MOST_ROWS)), printed, len(rows) > MOST_ROWS, has_latex)
 
 
