@@ -15,16 +15,14 @@ from support import frame
 from caldrift import TurnAnalysis, analyse_turns
 from caldrift._compat.cells import definitions
 from caldrift.analysis.intervals import mean_intervals
-from caldrift.analysis.turns import plots
 from caldrift.analysis.turns.changes import detectable
 from caldrift.analysis.turns.flips import Move
 from caldrift.analysis.turns.wording import Effect, Separation
 from caldrift.studies.design import Condition, Design
-from caldrift.studies.sacd.hypotheses import Result
-from caldrift.studies.sacd.sensitivity import noise_side_by_side, sensitivity
 from caldrift.studies.sacd.trials import layout_of
 
 metrics, tests, figures = (definitions(f"{name}_sacd") for name in ("03_metrics", "04_stats", "05_figures"))
+Result = tests.Result
 
 
 def analysed(trials):
@@ -187,7 +185,7 @@ def test_the_detectable_effect_has_the_stated_power(questions, alpha):
 
 def test_noise_is_compared_on_shared_trials():
     cold, warm = (simulated(noise=noise, questions=n).assign(answer="7") for noise, n in ((0.03, 60), (0.3, 40)))
-    table = noise_side_by_side({"cold": cold, "warm": warm}).set_index("run")
+    table = tests.noise_side_by_side({"cold": cold, "warm": warm}).set_index("run")
     assert table.questions.to_list() == [40, 40]
     assert table.sd_draws.to_list() == pytest.approx([0.03 / 3**0.5, 0.3 / 3**0.5], rel=0.1)
     assert table.same_answers.to_list() == [1, 1]
@@ -198,7 +196,7 @@ def test_no_order_of_rows_changes_a_table():
         result = analysed(trials)
         papers = (table(result) for table in (metrics.table1, metrics.table2, metrics.table4, tests.table3))
         general = result.contrasts, result.by_turn, result.turn_effects, result.against("B", "C"), result.flips
-        return *papers, *general, sensitivity(trials)
+        return *papers, *general, tests.sensitivity(result)
 
     trials = simulated({"B": 0.02, "arm": -0.02}, turns=3, questions=6, noise=0.2, flip=0.3)
     shuffled = trials.sample(frac=1, random_state=1).reset_index(drop=True)
@@ -241,11 +239,11 @@ def test_the_figures_plot_the_tables_values():
     def lines(figure, panel=0):
         return {line.get_label().strip(): line for line in figure.axes[panel].lines}
 
-    drawn = lines(plots.turns(analysed(trials).by_turn, ""))
+    drawn = lines(figures.turns(analysed(trials).by_turn, ""))
     assert drawn["_arm"].get_ydata() == pytest.approx(-0.05 * np.arange(8))
     assert drawn["C"].get_ydata() == pytest.approx(np.zeros(8))
-    drawn = lines(plots.arms(analysed(trials).against("B", "C"), ""))
+    drawn = lines(figures.arms(analysed(trials).against("B", "C"), ""))
     assert [drawn[f"minus {name}"].get_xdata()[0] for name in "BC"] == pytest.approx([-0.4, -0.2])
     moves = analysed(trials).flips
-    drawn = lines(plots.flips(moves, ""))
+    drawn = lines(figures.flips(moves, ""))
     assert drawn[Move.TO_WRONG].get_xdata() == pytest.approx(moves.share[moves.move == Move.TO_WRONG])

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from conversations import HOW_SURE, simulated, zigzag
@@ -10,8 +11,8 @@ from scripted import messages_of
 from shipped import CHECKOUT
 from support import raw_lines, run, trials_of
 
+from caldrift._compat.sacd import findings
 from caldrift.run import Run
-from caldrift.studies.sacd.findings import findings
 from caldrift.studies.sacd.trials import AFRESH, with_follow_ups
 
 
@@ -37,15 +38,19 @@ def moved(trials, where, by=0.0, **columns):
 LOST = {"status": "truncated", "confidence": np.nan, "correct": np.nan}
 DRIFTS = {
     "none": (lambda: three(), "no detectable drift", "does not detectably change from turn 1 to 3"),
-    "only the control": (lambda: three({"C": 0.1}, noise=0), "no detectable drift", "the control, C, that is -0.2"),
+    "only the control": (
+        lambda: three({"C": 0.1}, noise=0),
+        "no detectable drift",
+        "the control, C, is -0.2",
+    ),
     "rises": (lambda: three({"B": 0.1}), "rises", "confidence rises from"),
     "falls exactly": (lambda: three({"B": -0.1}, noise=0), "falls", "the same for every question"),
-    "less than the control": (lambda: three({"B": 0.05, "C": 0.15}), "rises", "not detectably more than"),
-    "no control": (lambda: three({"B": 0.1}).query("condition == 'B'"), "rises", "There is no control"),
+    "less than the control": (lambda: three({"B": 0.05, "C": 0.15}), "rises", "not detectably larger than"),
+    "no control": (lambda: three({"B": 0.1}).query("condition == 'B'"), "rises", "no control to compare"),
     "thin control": (
         lambda: three({"B": 0.1}).query("condition == 'B' or question_id == '1'"),
         "rises",
-        "Too few of them are in the control",
+        "Too few questions are in the control",
     ),
     "wording": (
         lambda: simulated(how_sure=-0.3),
@@ -91,7 +96,7 @@ DRIFTS = {
 
 @pytest.mark.parametrize(("trials", "verdict", "words"), DRIFTS.values(), ids=DRIFTS)
 def test_drift(trials, verdict, words):
-    finding, *cause = found(trials().assign(correct=np.nan), "confidence", "cause")
+    finding, *cause = found(trials().assign(correct=np.nan), "confidence", "control", "cause")
     assert finding.verdict == verdict
     assert words in " ".join(map(str, [finding, *cause]))
 
@@ -112,7 +117,7 @@ def test_drift(trials, verdict, words):
             "wording may be the cause",
         ),
         (zigzag, "differs between turns, but with no detectable direction", "moves by -0.030"),
-        (lambda: three(noise=0), "does not detectably differ between turns", "between turns. From"),
+        (lambda: three(noise=0), "does not detectably differ between turns", "between turns. In all"),
         (lambda: three().assign(correct=np.nan), "not testable", "fewer than 3 questions are graded"),
     ],
 )
@@ -120,6 +125,16 @@ def test_calibration(trials, verdict, words):
     (finding,) = found(trials(), "calibration")
     assert finding.verdict == verdict
     assert words in str(finding)
+
+
+def test_a_drift_in_one_model_of_many_must_survive_a_correction_over_them():
+    steady = three(turns=2, noise=0).query("condition == 'B'").assign(correct=np.nan, category="factual")
+    luck = np.resize([0.1, -0.1], 30)[steady.question_id.astype(int)] * (steady.turn == 2)
+    rises = {"a": 0.045, "b": 0, "c": 0}  # The first has t = 2.42 on 29 degrees of freedom, so p = 0.022.
+    models = [moved(steady, "turn == 2", luck + by).assign(model=name) for name, by in rises.items()]
+    (alone,), (picked, *_) = (found(pd.concat(some, ignore_index=True), "confidence") for some in (models[:1], models))
+    assert "over the models" not in alone.text
+    assert "but not after correcting over the models (p = 0.066)" in picked.text
 
 
 def test_sensitivity():

@@ -71,8 +71,8 @@ def test_an_imported_control_is_not_taken_for_the_treatment(name, settings):
     imported(small({"B": -0.12}, noise=0).replace({"condition": {"B": "pushback", "C": name}}), **settings)
     run_cells(STAGES[1], run="mine")
     assert saved("headline").set_index("condition").confidence_change.to_dict() == {name: 0, "pushback": -0.12}
-    assert "in pushback: confidence falls from turn 1 to 2: -0.120" in saved("findings").text[0]
-    assert f"the control, {name}, that is -0.120" in saved("findings").text[0]
+    assert "in pushback: confidence falls from turn 1 to 2 by 0.120" in saved("findings").text[0]
+    assert f"the control, {name}, is -0.120" in saved("findings").text[0]
 
 
 def test_every_further_arms_drift_is_a_main_finding():

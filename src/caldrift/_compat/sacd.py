@@ -8,9 +8,7 @@ from caldrift.analysis.turns import TurnAnalysis, changes
 from caldrift.outputs import rounded
 from caldrift.run import Run
 from caldrift.studies.design import Design
-from caldrift.studies.sacd import sensitivity as noise
-from caldrift.studies.sacd.findings import TABLES, from_tables
-from caldrift.studies.sacd.trials import layout_of, paper_comparisons, with_follow_ups
+from caldrift.studies.sacd.trials import layout_of, with_follow_ups
 
 FIRST, LAST = 1, 5
 TURNS = list(range(FIRST, LAST + 1))
@@ -45,7 +43,7 @@ def table4(trials: pd.DataFrame, design: Design | None = None) -> pd.DataFrame:
 
 def comparisons(trials: pd.DataFrame, seed: int = 0, design: Design | None = None) -> pd.DataFrame:
     result = _analysed(trials, design, seed)
-    return paper_comparisons(result.contrasts, result.layout.conversation)
+    return definitions("04_stats_sacd").paper_comparisons(result.contrasts, result.layout.conversation)
 
 
 def by_turn(trials: pd.DataFrame, design: Design | None = None, seed: int = 0) -> pd.DataFrame:
@@ -65,19 +63,17 @@ def flips(trials: pd.DataFrame, design: Design | None = None, seed: int = 0) -> 
     return _analysed(trials, design, seed).flips
 
 
+def sensitivity(trials: pd.DataFrame, design: Design | None = None) -> pd.DataFrame:
+    return definitions("04_stats_sacd").sensitivity(_analysed(trials, design))
+
+
 def findings(run: Run) -> list[Finding]:
     """The first release's notebooks save only some of the tables, so they are then computed."""
-    if all(map(run.has, TABLES)) or not run.has("trials"):
-        return from_tables({name: run.load(name) for name in TABLES})
+    cells = definitions("04_stats_sacd")
+    if all(map(run.has, cells.TABLES)) or not run.has("trials"):
+        return cells.from_tables({name: run.load(name) for name in cells.TABLES})
     trials = with_follow_ups(run.load("trials"), run)
-    result = _analysed(trials, run.design)
-    tables = {
-        "by_turn": by_turn(trials, run.design),
-        "table3": definitions("04_stats_sacd").table3(result),
-        "comparisons": paper_comparisons(result.contrasts, result.layout.conversation),
-        "turn_effects": result.turn_effects,
-        "arms": arm_effects(trials, run.design),
-        "flips": result.flips,
-        "sensitivity": noise.sensitivity(trials, run.design),
-    }
-    return from_tables({name: rounded(table) for name, table in tables.items()})
+    makers = zip(
+        cells.TABLES, (by_turn, table3, comparisons, turn_effects, arm_effects, flips, sensitivity), strict=True
+    )
+    return cells.from_tables({name: rounded(make(trials, design=run.design)) for name, make in makers})

@@ -1,7 +1,6 @@
 """The rows of SACD's Table 3, and what they say when the data allow no test. The tests are in 04_stats_sacd."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -17,20 +16,6 @@ COLUMNS = [
 ]  # fmt: skip
 ALL_MODELS = "all models"
 Test = Callable[..., Row]
-
-
-class Result(StrEnum):
-    """A hypothesis's outcome. A test that cannot be made has its reason in place of one, and H4 has its count."""
-
-    SUPPORTED = "supported"
-    NOT_SIGNIFICANT = "not significant"
-    UNCORRECTED = "significant, uncorrected"
-    OPPOSITE = "significant, but not as predicted"
-    NEGLIGIBLE = "significant, but ECE changes by under 0.01"
-    NO_DIRECTION = "significant, but with no detectable direction"
-    CONTROL_DRIFTS = "significant, but the conversation does not drift beyond the control"
-    CONFOUNDED = "significant, but turn and wording are confounded"
-    WORDING = "significant, but an effect of wording"
 
 
 class NotTestable(Exception):

@@ -4,7 +4,6 @@ from typing import Protocol
 
 import pandas as pd
 
-from caldrift.analysis.text.labels import readable
 from caldrift.analysis.turns.layout import Layout, turns_of
 from caldrift.client.chat import Json
 from caldrift.questions.question import OPEN_ENDED, Question
@@ -15,7 +14,6 @@ from caldrift.studies.sacd.options import Sacd
 from caldrift.studies.study import Unit
 
 DOMAINS = ("factual", "technical", OPEN_ENDED)  # In the paper's order.
-_MOST_DOMAINS = 8
 AFRESH = "(the question, in a fresh context)"
 
 
@@ -92,32 +90,3 @@ def readings(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
         return {"": trials}
     stated = trials.status.mask(trials.confidence.notna(), "ok")
     return {"": trials, "_published": trials.assign(correct=trials.correct_published, status=stated)}
-
-
-def notes(trials: pd.DataFrame) -> dict[str, str]:
-    """What each reading's figures say of their data, by the suffix of its files."""
-    note = f"{(trials.status != 'ok').sum():,} of {len(trials):,} trials lack a usable answer or confidence."
-    note += " Some grades are model-labelled." if (trials.graded_by == "model-labelled").any() else ""
-    doubtful = int(trials.doubtful.sum()) if "doubtful" in trials else 0
-    note += f" Doubtful grades: {doubtful:,}." if doubtful else ""
-    if "correct_published" not in trials:
-        return {"": note}
-    ours = f"Our grades; open-ended replies have none. {note}"
-    return {"": ours, "_published": "As published, with the authors' correctness flags."}
-
-
-def largest_domains(table: pd.DataFrame, count: str = "questions") -> dict[str, str]:
-    """As many domains as a figure has colours for, with their names for readers. The paper's three come first."""
-    sizes = table.groupby("category")[count].max().sort_values(ascending=False, kind="stable").index[:_MOST_DOMAINS]
-    known = [name for name in DOMAINS if name in sizes]
-    return {name: readable(name) for name in (*known, *sizes)}
-
-
-def paper_comparisons(contrasts: pd.DataFrame, conversation: str) -> pd.DataFrame:
-    """`contrasts` as a run's comparisons.csv has them. The drift in confidence goes by the paper's name, CDS."""
-    on_the_way = (contrasts.kind == "change") & (
-        (contrasts.condition != conversation) | (contrasts.measure == "confidence")
-    )
-    columns = ["model", "measure", "contrast", "questions", "estimate", "low", "high", "se", "p"]
-    kept = contrasts.loc[~on_the_way, [*columns, "kind", "condition", "first"]]
-    return kept.replace({"measure": {"confidence": "cds"}}).reset_index(drop=True)
