@@ -54,6 +54,7 @@ def figures(run: str) -> Path:
 
 
 def ledger() -> Path:
+    """The file with a verdict on each number that the papers print."""
     return root() / "data" / "processed" / "ledger.csv"
 
 
