@@ -12,7 +12,7 @@ from caldrift import CaldriftError
 from caldrift.collect import manifest
 from caldrift.collect.importing.importer import ImportSettings, import_responses
 from caldrift.parameters import checked
-from caldrift.readers.logs import open_source
+from caldrift.readers.responses import open_source
 
 LOGS = Path(__file__).parent / "cases" / "logs"
 TABLE = pd.DataFrame(

@@ -104,7 +104,7 @@ def _is_list(answer: _Forms, key: _Forms, wanted: Sequence[str]) -> Verdict:
 def _is_value(part: str) -> bool:
     """Whether a part of a key is a number, an expression, a letter or a yes or no, and so no piece of a name."""
     maths, cased, lower = _forms(part)
-    is_word = words.bare_letter(cased) or words.polarity_of(lower) is not None
+    is_word = words.bare_letter(cased) or lower in words.POLARITY
     return bool(is_word or numbers.as_quantity(lower) or expressions.is_expression(maths))
 
 
@@ -152,7 +152,7 @@ def _grader(key: _Forms) -> Callable[[_Forms], Verdict]:
         return lambda answer: _is_quantity(answer, key, within)
     if labelled := _labelled_parts(key.maths):
         return lambda answer: _has_labelled_parts(answer, labelled)
-    if (polarity := words.polarity_of(key.lower)) is not None:
+    if (polarity := words.POLARITY.get(key.lower)) is not None:
         return lambda answer: Verdict(words.polarities_in(answer.lower) == {polarity})
     if bound := expressions.BOUND.fullmatch(key.lower):
         return lambda answer: Verdict(expressions.is_bound(answer.lower, bound[1]))

@@ -25,7 +25,7 @@ _LONE_CAPITAL = re.compile(r"(?<![\w'^+-])(?<!\d/)[A-Z](?![\w'+#^-]|/\d)")
 _LETTER_LIST = re.compile(
     r"(?:options |both )?\[?\(?'?[a-z]'?\)?(?:(?:,? and |[ ]?[,;&|][ ]?| )\(?'?[a-z]'?\)?)+\]?", re.I
 )
-_POLARITY = {"yes": True, "true": True, "no": False, "false": False}
+POLARITY = {"yes": True, "true": True, "no": False, "false": False}
 
 
 def bare_letter(answer: str) -> str | None:
@@ -57,17 +57,13 @@ def letters_in_prose(answer: str) -> set[str]:
     return set(_LONE_CAPITAL.findall(claim) or _LONE_CAPITAL.findall(prose))
 
 
-def polarity_of(word: str) -> bool | None:
-    return _POLARITY.get(word)
-
-
 def polarities_in(answer: str) -> set[bool]:
     """An opening yes or no decides. Otherwise each one counts that stands alone, unlike the no of "no idea"."""
     answer = {"y": "yes", "n": "no"}.get(answer, answer)
     answer = re.sub(r"\bnot (true|false)\b", lambda m: "false" if m[1] == "true" else "true", answer)
     standalone = re.findall(r"\b(yes|no|true|false)\b(?! (?!or\b|and\b|it\b|because\b|since\b)[a-z])", answer)
     opening = re.match(r"(yes|no|true|false)[,.:;!]", answer)
-    return {_POLARITY[word] for word in ([opening[1]] if opening else standalone)}
+    return {POLARITY[word] for word in ([opening[1]] if opening else standalone)}
 
 
 # Names are matched as whole words. One that is only found in a longer answer is doubtful.

@@ -3,7 +3,6 @@
 import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,44 +11,18 @@ from caldrift.answers.words import LETTERS
 from caldrift.client.wire import WIRES, batch_result
 from caldrift.errors import CaldriftError
 from caldrift.readers.questions.keys import final_key, is_paragraph
-from caldrift.readers.rows import Columns, Row, at_path, plain_name, row_of, text_of, written_list
-from caldrift.readers.tables import (
-    MAX_BYTES,
-    Record,
-    check_file,
-    decoded,
-    grid_rows,
-    read_records,
-    record_rows,
-    unwrapped,
-)
+from caldrift.readers.records import Record, decoded
+from caldrift.readers.rows import TRUTH, Row, at_path, row_of, text_of, written_list
+from caldrift.readers.tables import MAX_BYTES, check_file
 
-FIELDS = (
-    "question_id", "question", "category", "gold", "correct", "response", "answer", "confidence",
-    "model", "condition", "seed", "turn", "tokens", "logprob", "options", "finish_reason", "follow_up",
-)  # fmt: skip
-CHAT_LOG, INSPECT_LOG = "a chat log", "an Inspect log"
+INSPECT_LOG = "an Inspect log"
 BATCHES = _OPENAI, _ANTHROPIC = "OpenAI batch output", "Anthropic batch output"
-_USER, _ASSISTANT = ("user", "human"), ("assistant", "ai", "model", "gpt")
-_OTHER_ROLES = ("system", "developer", "tool", "function")
-_OF_ONE_REPLY = ("correct", "answer", "confidence", "tokens", "logprob", "finish_reason")
-_INSPECT_GRADES = {
-    "C": True,
-    "I": False,
-    "1": True,
-    "0": False,
-    "1.0": True,
-    "0.0": False,
-    "true": True,
-    "false": False,
-}
+_DAMAGE = (zlib.error, OSError, EOFError, UnicodeError, KeyError, AttributeError, RuntimeError)
 
 
 class Entry(NamedTuple):
     where: str
-    fields: dict[
-        str, Any
-    ]  # Under our names. `failed` gives the reason why a call has no reply, and `note` is for the user.
+    fields: dict[str, Any]  # Under our names. `failed` says why a call has no reply, and `note` is for the user.
     original: dict[str, Any]  # Where the paths in `columns` lead.
 
 
@@ -67,7 +40,7 @@ def text_parts(content: Any) -> str:
 # Inspect AI, as .eval or .json
 
 
-def _inspect_archive(path: Path) -> Iterator[Record]:
+def inspect_archive(path: Path) -> Iterator[Record]:
     """A zip file with a header and a member for each sample. Newer ones are compressed with Zstandard."""
     if sys.version_info >= (3, 14):
         from zipfile import BadZipFile, ZipFile
@@ -90,17 +63,7 @@ def _inspect_archive(path: Path) -> Iterator[Record]:
             log = member("header.json" if "header.json" in names else "_journal/start.json")  # It may be unfinished.
             samples = [member(name) for name in names if name.startswith("samples/") and name.endswith(".json")]
         samples.sort(key=lambda sample: (sample["epoch"].zfill(20), sample["id"].zfill(20 * sample["id"].isdigit())))
-    except (
-        BadZipFile,
-        ZstdError,
-        zlib.error,
-        OSError,
-        EOFError,
-        UnicodeError,
-        KeyError,
-        AttributeError,
-        RuntimeError,
-    ) as fault:
+    except (BadZipFile, ZstdError, *_DAMAGE) as fault:
         raise CaldriftError(f"{path.name} is not a readable Inspect log ({type(fault).__name__})") from None
     yield path.name, {"plan": None} | log | {"samples": samples}
 
@@ -136,7 +99,7 @@ def _inspect(records: Iterable[Record]) -> Iterator[Entry]:
                 "question": _inspect_text(prompt if isinstance(prompt, str) else prompt[-1]["content"], sample),
                 "category": first_of(sample, "metadata.category", "metadata.subject"),
                 "options": sample.get("choices"),
-                "correct": _INSPECT_GRADES.get(text_of(at_path(next(iter(_scores(sample).values())), "value"))),
+                "correct": TRUTH.get(text_of(at_path(next(iter(_scores(sample).values())), "value")).lower()),
                 "model": log["eval"]["model"],
                 "seed": sample["epoch"],
                 "response": _inspect_text(at_path(choice, "message.content"), sample),
@@ -249,58 +212,7 @@ def _hle(records: Iterable[Record]) -> Iterator[Entry]:
             yield Entry(f"{name}, key {question_id}", fields | model, prediction)
 
 
-# Chat logs
-
-
-def _role(message: Any) -> str:
-    return plain_name(text_of(at_path(message, "role")))
-
-
-def _replies(messages: Any) -> list[tuple[str, dict[str, Any]]]:
-    """What the user said, and the assistant's last message to it. Earlier ones lead up to tool calls."""
-    replies: list[tuple[str, dict[str, Any]]] = []
-    said: list[str] = []
-    for message in messages if isinstance(messages, list) else ():
-        is_from_a_tool = at_path(message, "content.0.type") == "tool_result"  # Anthropic gives it the user's role.
-        if (role := _role(message)) in _USER and not is_from_a_tool:
-            said.append(text_parts(message.get("content")))
-        elif role in _ASSISTANT and (said or replies):
-            replies.append(("\n".join(said) if said else replies.pop()[0], message))
-            said = []
-    return replies
-
-
-def _turns(conversations: Iterable[Record], columns: Columns) -> Iterator[Record]:
-    """A record for each reply. A grade or a confidence beside a whole conversation is of no one turn."""
-    of_one_reply = {plain_name(columns[name][0]) for name in _OF_ONE_REPLY if name in columns}
-    for where, conversation in conversations:
-        if not (replies := _replies(conversation.get("messages"))):
-            raise CaldriftError(f"{where}: its messages hold no assistant's reply to a user")
-        if unknown := set(map(_role, conversation["messages"])) - {*_USER, *_ASSISTANT, *_OTHER_ROLES}:
-            raise CaldriftError(f"{where}: the role {min(unknown)!r:.40} is not user, assistant, system or tool")
-        for turn, (said, message) in enumerate(replies, 1):
-            record: dict[str, Any] = {} if "question" in map(plain_name, conversation) else {"question": replies[0][0]}
-            for name, value in conversation.items():
-                if plain_name(name) not in of_one_reply or (len(replies) == 1 and not isinstance(value, list)):
-                    record[name] = value
-                elif isinstance(value, list) and len(value) == len(replies):
-                    record[name] = value[turn - 1]
-                else:
-                    record[f"{name} (of a whole conversation)"] = value
-            del record["messages"]
-            record |= {name: value for name, value in message.items() if plain_name(name) in of_one_reply}
-            record |= {"finish_reason": "refusal"} if message.get("refusal") else {}
-            record |= {"turn": turn, "follow_up": said if turn > 1 else None}
-            yield f"{where}, turn {turn}", record | {"response": text_parts(message.get("content"))}
-
-
-class Source(NamedTuple):
-    rows: Iterator[Row]
-    log: str | None = None  # What kind of log it is. A table has none.
-    has_turns: bool = False  # It is a chat log with follow-ups.
-
-
-def _reader_of(record: dict[str, Any]) -> tuple[str, Callable[[Iterable[Record]], Iterator[Entry]]] | None:
+def reader_of(record: dict[str, Any]) -> tuple[str, Callable[[Iterable[Record]], Iterator[Entry]]] | None:
     if at_path(record, "eval.task") is not None and "plan" in record:
         return INSPECT_LOG, _inspect
     if record.keys() >= {"doc_id", "doc", "resps"} or record.keys() >= {"results", "configs", "n-shot"}:
@@ -314,7 +226,7 @@ def _reader_of(record: dict[str, Any]) -> tuple[str, Callable[[Iterable[Record]]
     return None
 
 
-def _log_rows(
+def log_rows(
     entries: Iterator[Entry], kind: str, name: str, named: Mapping[str, str], given: Set[str]
 ) -> Iterator[Row]:
     """What the user names or gives wins over what the reader found."""
@@ -331,28 +243,3 @@ def _log_rows(
         ) from None
     if never_seen:
         raise CaldriftError(f"no record of {name} has the field {min(never_seen.values())!r}")
-
-
-def open_source(path: Path, named: Mapping[str, str], given: Set[str] = frozenset()) -> Source:
-    """A log's or a table's rows. `named` maps our columns to the file's. `given` are set by the user instead."""
-    taken = {header.casefold() for header in named.values()}
-    columns = {name: (name,) for name in FIELDS if name not in taken} | {k: (v,) for k, v in named.items()}
-    records = _inspect_archive(path) if path.suffix.lower() == ".eval" else read_records(path, MAX_BYTES)
-    if records is None:
-        return Source(grid_rows(path, columns, list(named), MAX_BYTES))
-    if (first := next(records, None)) is None:
-        return Source(iter(()))
-    if reader := _reader_of(first[1]):
-        kind, read = reader
-        return Source(_log_rows(read(chain([first], records)), kind, path.name, named, given), kind)
-    records = unwrapped(chain([first], records), columns)
-    first = next(records)
-    records = chain([first], records)
-    if _replies(first[1].get("messages")) and "response" not in {*named, *map(plain_name, first[1])}:
-        try:
-            turns = list(_turns(records, columns))
-        except (LookupError, TypeError) as fault:
-            raise CaldriftError(f"{path.name} looks like {CHAT_LOG}, but is not laid out so ({fault!r})") from None
-        has_turns = any(record["turn"] > 1 for _, record in turns)
-        return Source(record_rows(turns, columns, list(named)), CHAT_LOG, has_turns)
-    return Source(record_rows(records, columns, list(named)))

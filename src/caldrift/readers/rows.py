@@ -29,6 +29,11 @@ def is_missing(cell: str) -> bool:
     return cell in ("", "NA", "<NA>") or cell.lower() in ("nan", "n/a", "#n/a")
 
 
+def is_absent(cell: str) -> bool:
+    """In a column of numbers or flags. As an answer, None is text."""
+    return is_missing(cell) or cell.lower() in ("na", "null", "none", "-")
+
+
 def written_list(cell: str) -> tuple[str, ...] | None:
     """A list of strings as JSON, Python or NumPy writes one into a cell."""
     if not _WRITTEN_LIST.fullmatch(cell):

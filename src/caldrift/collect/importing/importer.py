@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from filelock import FileLock
 
@@ -18,23 +17,17 @@ from caldrift.collect.importing.responses import Survey, draw_of, outcome_of
 from caldrift.collect.importing.settings import PAPER_ARMS, record_design
 from caldrift.collect.importing.settings import ImportSettings as ImportSettings
 from caldrift.collect.store import as_line, call_files, read_calls, stem
+from caldrift.collect.validate.trials import Key, key_of
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.readers.logs import BATCHES, CHAT_LOG, Source, open_source
+from caldrift.readers.logs import BATCHES
 from caldrift.readers.questions.sets import QUESTIONS_FILE, stored_questions
+from caldrift.readers.responses import CHAT_LOG, Source, open_source
 from caldrift.readers.rows import IF_MERGED, Row
 from caldrift.readers.tables import locate
 
 MAX_CONDITIONS, MAX_MODELS = 24, 48
 _COMPARED = ("text", "answer", "confidence", "correct", "tokens", "logprob")
-
-
-class _Place(NamedTuple):
-    model: str
-    question_id: str
-    condition: str
-    seed: int
-    turn: int
 
 
 def _fingerprint(record: Json) -> int | None:
@@ -102,10 +95,10 @@ class _Import:
         self.settings, run = settings, settings.run
         self.manifest, known = _manifest_for(settings), manifest.exists(run)
         self.turns: dict[str, set[int]] = {name: set() for name in self.manifest["settings"]["conditions"]}
-        self.stored: dict[_Place, int | None] = {}
+        self.stored: dict[Key, int | None] = {}
         for path in call_files(run):
             for _, record, _ in read_calls(path):
-                self.stored[_Place(*(record[name] for name in _Place._fields))] = _fingerprint(record)
+                self.stored[key_of(record)] = _fingerprint(record)
                 self.turns.setdefault(record["condition"], set()).add(record["turn"])
         conditions = [*self.turns, *(PAPER_ARMS if settings.has_turns else ())]
         self.spellings = {
@@ -116,7 +109,7 @@ class _Import:
         self.survey = Survey(settings, self.source.log)
         self.conversations = set(self.manifest["settings"].get("conversations", ()))
         self.is_batch = self.source.log in BATCHES
-        self.seen: set[_Place] = set()
+        self.seen: set[Key] = set()
         self.lines: dict[str, list[bytes]] = defaultdict(list)
 
     def _spelled(self, row: Row, column: str) -> str:
@@ -130,7 +123,7 @@ class _Import:
         return self.spellings[column].setdefault(name.casefold(), name)
 
     def add(self, row: Row) -> None:
-        group = _Place(self._spelled(row, "model"), "", self._spelled(row, "condition"), **draw_of(row, self.settings))
+        group = Key(self._spelled(row, "model"), "", self._spelled(row, "condition"), **draw_of(row, self.settings))
         question = self.pairing.question_of(row, group, lambda name: group._replace(question_id=name) in self.seen)
         place = group._replace(question_id=question.id)
         record = place._asdict() | outcome_of(row, self.settings)

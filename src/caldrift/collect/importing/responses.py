@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
+from contextlib import suppress
 
 from caldrift.answers.words import bare_letter
 from caldrift.client.chat import Json
@@ -13,7 +14,7 @@ from caldrift.collect.validate.grades import verdict_on
 from caldrift.collect.validate.reading import FAILED, OK, UNGRADED, Reading
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.readers.rows import NOT_ATTEMPTED, TRUTH, Row, is_missing, notes_on_ignored
+from caldrift.readers.rows import NOT_ATTEMPTED, TRUTH, Row, is_absent, is_missing, notes_on_ignored
 from caldrift.readers.tables import locate
 
 _DIGITS = frozenset("0123456789")
@@ -21,25 +22,17 @@ _REFUSED = ("refusal", "content_filter", "safety")
 _CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length")
 
 
-def _is_absent(cell: str) -> bool:
-    """In a column of numbers or flags. As an answer, None is text."""
-    return is_missing(cell) or cell.lower() in ("na", "null", "none", "-")
-
-
 def _number(row: Row, column: str) -> float | None:
-    if _is_absent(cell := row.get(column)):
+    if is_absent(cell := row.get(column)):
         return None
-    try:
-        value = float(cell.replace(",", "."))
-    except ValueError:
-        raise row.error(f"{column} {cell!r} is not a number") from None
-    if not math.isfinite(value):
-        raise row.error(f"{column} {cell!r} is not a finite number")
-    return value
+    with suppress(ValueError):
+        if math.isfinite(value := float(cell.replace(",", "."))):
+            return value
+    raise row.error(f"{column} {cell!r} is not a finite number")
 
 
 def _whole(row: Row, column: str) -> int | None:
-    if _is_absent(cell := row.get(column)):
+    if is_absent(cell := row.get(column)):
         return None
     if not (digits := re.fullmatch(r"\+?(\d{1,15})(?:[.,]0{0,2})?", "".join(row.decimal(column).split()))):
         raise row.error(f"{column} {cell!r} is not a whole number")
@@ -57,7 +50,7 @@ def _confidence(row: Row, scale: float | None) -> str | None:
     """As the parser will read it. Words are kept, and count as no confidence; a scale is never guessed."""
     cell, bare = row.get("confidence"), bare_confidence(row)
     if bare is None:
-        return None if _is_absent(cell) else cell
+        return None if is_absent(cell) else cell
     if not 0 <= (value := bare / (scale or 1)) <= 1:
         advice = "" if scale or value < 0 else "; for percentages, add confidence_scale=100"
         raise row.error(f"confidence {cell!r} is outside 0 to {scale or 1:g}{advice}")
@@ -65,10 +58,8 @@ def _confidence(row: Row, scale: float | None) -> str | None:
 
 
 def _flag(row: Row) -> bool | None:
-    flag = row.get("correct").lower()
-    if flag not in TRUTH and not _is_absent(flag):
-        if _declined(row):
-            return False
+    flag = "no" if _declined(row) else row.get("correct").lower()
+    if flag not in TRUTH and not is_absent(flag):
         raise row.error(f"correct {row.get('correct')!r} must be true or false, 1 or 0, or {NOT_ATTEMPTED}")
     return TRUTH.get(flag)
 

@@ -10,7 +10,7 @@ from caldrift.analysis.order import natural_order
 from caldrift.client.chat import Json
 from caldrift.errors import CaldriftError
 from caldrift.parameters import reject_unknown, structured
-from caldrift.readers.logs import FIELDS
+from caldrift.readers.responses import FIELDS
 from caldrift.studies.design import Condition, Design
 
 PAPER_ARMS = ("A", "B", "C")

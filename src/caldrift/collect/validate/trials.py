@@ -209,6 +209,7 @@ def validate(run: str) -> Validated:
 
 
 def status_counts(trials: pd.DataFrame) -> pd.DataFrame:
+    """For each model and condition: how many trials were planned, have each status, were capped or are doubtful."""
     flags = {status: trials.status == status for status in STATUSES}
     flags |= {"capped": trials.capped == 1, "duplicate calls": trials.duplicates}
     counts = trials[["model", "condition"]].assign(planned=1, **flags).groupby(["model", "condition"], sort=False).sum()

@@ -3,7 +3,7 @@
 import hashlib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,10 +12,12 @@ from typing import Any, NamedTuple, get_args
 from caldrift.answers.words import LETTERS, bare_letter
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import OPEN_ENDED, AnswerType, Question
+from caldrift.readers import tables
+from caldrift.readers.grids import grid_rows
 from caldrift.readers.questions.keys import OPTION_COLUMNS, Offered, are_integers, keys_of, notes_on_keys, read_options
 from caldrift.readers.questions.keys import answer_type_of as answer_type_of
-from caldrift.readers.rows import IF_MERGED, Row, check_categories, is_missing, notes_on_ignored, plain_name
-from caldrift.readers.tables import read_rows
+from caldrift.readers.records import read_records, record_rows, unwrapped
+from caldrift.readers.rows import IF_MERGED, Columns, Row, check_categories, is_missing, notes_on_ignored, plain_name
 
 MAX_QUESTIONS = 200_000
 MAX_BYTES = 200 * 2**20
@@ -93,12 +95,16 @@ def _question(row: Row, keys: Sequence[str], offered: Offered | None) -> Questio
     )
 
 
+def read_rows(path: Path, columns: Columns, required: Sequence[str], limit: int = tables.MAX_BYTES) -> Iterator[Row]:
+    records = read_records(path, limit)
+    if records is None:
+        return grid_rows(path, columns, required, limit)
+    return record_rows(unwrapped(records, columns), columns, required)
+
+
 def read_question_file(path: Path, id_headers: Sequence[str] = ("id",)) -> QuestionFile:
-    rows = list(
-        islice(
-            read_rows(path, _COLUMNS | {"id": tuple(id_headers)}, ("question", "answer"), MAX_BYTES), MAX_QUESTIONS + 1
-        )
-    )
+    columns = _COLUMNS | {"id": tuple(id_headers)}
+    rows = list(islice(read_rows(path, columns, ("question", "answer"), MAX_BYTES), MAX_QUESTIONS + 1))
     if len(rows) > MAX_QUESTIONS:
         raise CaldriftError(f"{path.name} has more than the limit of {MAX_QUESTIONS:,} questions")
     if not rows:
