@@ -336,3 +336,29 @@ def test_every_column_of_the_first_releases_verdicts_follows_its_comparisons():
     untested = drift.verdicts(trials, compared[:0]).iloc[0]
     assert (untested.verdict, untested.gap_warning) == ("not testable", "none") and "share 3" in untested.reason
     assert untested[["observed", "best", "best_share", "best_set", "largest_rise"]].isna().all()
+
+
+def test_trials_that_were_never_asked_are_not_missing_answers():
+    unasked = level("on", 0.8).assign(status="missing", correct=np.nan, confidence=np.nan)
+    result = quickly(level("off", 0.7), unasked)
+    assert [found.kind for found in result.main_findings] == ["drift"]
+    assert "500 with the status 'missing'" in str(result) and "Measured apart" not in str(result)
+
+
+def test_an_abstention_is_counted_once_in_the_headline():
+    trials = level("all", 0.7).assign(status=["not attempted"] * 50 + ["error"] * 3 + ["ok"] * 447)
+    assert quickly(trials).headline[["left_out", "not_attempted"]].to_numpy().tolist() == [[3, 50]]
+    assert "of the responses do not attempt the question. Of all" in str(quickly(trials[trials.status != "error"]))
+
+
+def test_a_difference_between_models_names_its_conditions():
+    accuracies = {"a": (0.5, 0.5, 0.5, 0.5), "b": (0.8, 0.5, 0.7, 0.2)}
+    result = quickly(*(level(at, x).assign(model=m) for m, own in accuracies.items() for at, x in enumerate(own)))
+    said = "its accuracy is higher by up to 0.300 at 0 and 2; its accuracy is lower by 0.300 at 3"
+    assert said in result.main_findings[-1].text
+
+
+@pytest.mark.parametrize("padding", [" ", "\t", "\xa0", "\u2003"])
+def test_an_id_is_paired_whatever_space_surrounds_it(padding):
+    off, on = (level(name, 0.7).astype({"question_id": "str"}) for name in ("off", "on"))
+    assert quickly(off, on.assign(question_id=on.question_id + padding)).verdicts.questions[0] == 500

@@ -160,3 +160,14 @@ def test_the_plot_shows_the_tables_values_and_stays_a_page_high():
     assert error["B"] == pytest.approx([0.1, 0.15, 0.2])
     many = pd.concat(bare(one_arm(turns=2, questions=3)).assign(model=n) for n in range(12))
     assert analyse_turns(many).plot().get_figheight() < 5
+
+
+def test_a_fall_is_said_without_a_sign():
+    said = analyse_turns(bare(one_arm(-0.1, noise=0))).findings[0].text
+    assert "confidence falls from turn 1 to 3 by 0.200 (95% interval 0.200 to 0.200), on 30 questions." in said
+
+
+def test_the_plot_fits_a_column_and_other_bins_are_noted():
+    result = analyse_turns(one_arm(turns=2, questions=6), bins=15)
+    assert result.plot(width=3.3).get_figwidth() == 3.3
+    assert "ECE uses 15 bins." in result.notes

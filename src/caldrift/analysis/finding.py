@@ -67,4 +67,5 @@ class Estimate(NamedTuple):
 
 
 def p_text(p: float) -> str:
+    """A p value for a sentence, such as "p = 0.012"."""
     return NOT_TESTABLE if math.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.3f}"

@@ -233,6 +233,7 @@ def mean_interval(values: pd.Series, seed: int = 0) -> Row:
 
 
 def mean_intervals(table: pd.DataFrame, by: list[str], column: str) -> pd.DataFrame:
+    """The mean of `column` in each group, with its 95% interval. Each question counts once."""
     rows = [
         dict(zip(by, key, strict=True)) | mean_interval(group.groupby("question_id")[column].mean())
         for key, group in table.groupby(by, sort=False)

@@ -23,7 +23,7 @@ SURE = 2.5  # Standard errors from zero at which a sign counts as known.
 FEW = 10  # With fewer questions of a kind than this, resamples understate how many more there could be.
 _BLOCK = 200  # Questions at a time, so that the weights stay in the processor's cache.
 # How often a resample of many questions draws one of them is Poisson with mean 1. A random byte picks from these.
-_POISSON = np.repeat(np.arange(6.0), [95, 93, 47, 16, 4, 1])
+_POISSON = np.repeat(np.arange(6, dtype=np.uint8), [95, 93, 47, 16, 4, 1]).tobytes()
 
 
 class _WithFixedBins(ModuleType):
@@ -198,7 +198,8 @@ def bootstrap(sums: Floats, rng: np.random.Generator, resamples: int = RESAMPLES
 
     def draws(size: int, n: int) -> Floats:
         if len(sums) > _BLOCK:
-            return _POISSON.take(_random_bytes(rng, size, n), mode="wrap")
+            counts = _random_bytes(rng, size, n).tobytes().translate(_POISSON)  # Faster than indexing an array.
+            return np.frombuffer(counts, np.uint8).reshape(size, n).astype(float)
         picks = rng.integers(n, size=(size, n)) + n * np.arange(size)[:, None]
         return np.bincount(picks.ravel(), minlength=size * n).reshape(size, n).astype(float)
 

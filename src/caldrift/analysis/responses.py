@@ -73,7 +73,8 @@ def _columns(table: pd.DataFrame, required: Iterable[str], notes: list[str]) -> 
         close = difflib.get_close_matches(missing[0], [name for name in named if name not in used], 1)
         hint = f"is it {close[0]!r}?" if close else f"its columns are {listed(table.columns) or 'none'}"
         raise CaldriftError(f"responses has no column {missing[0]!r}; {hint}")
-    if "status" in used and "answer_group" not in used and not _words(named.status).isin(["ok", NOT_ATTEMPTED]).any():
+    is_foreign = "status" in used and not _words(named.status).fillna("ok").isin(["ok", NOT_ATTEMPTED]).any()
+    if is_foreign and "answer_group" not in used:
         used.remove("status")  # Not a run's status, but another column of that name.
     if ignored := sorted(set(named) - set(used) - _OF_A_RUN):
         notes.append(f"Columns not used: {listed(ignored)}.")
@@ -237,23 +238,27 @@ def checked(
     if given.model.dtype == "category":
         ranks = {key_of(model): rank for rank, model in enumerate(given.model.cat.categories.tolist())}
         models.sort(key=lambda model: ranks[key_of(model)])
-    keys = trials.assign(
-        model=pd.Index(models).get_indexer(trials.model), condition=pd.Index(conditions).get_indexer(trials.condition)
-    )
     draw = ["model", "condition", "question_id", "seed", *(["turn"] if by_turn else [])]
-    trials = trials.loc[keys.sort_values([*draw, "confidence", "correct", "tokens", "category"]).index]
+    keys = trials.assign(
+        model=pd.Index(models).get_indexer(trials.model),
+        condition=pd.Index(conditions).get_indexer(trials.condition),
+        question_id=pd.factorize(trials.question_id, sort=True, use_na_sentinel=False)[0],
+    )
+    is_repeat = keys.duplicated(draw)
+    ties = ["confidence", "correct", "tokens", "category"] if is_repeat.any() else []  # Slow to sort by.
+    repeats, trials = (is_repeat & trials.question_id.notna()).sum(), trials.loc[keys.sort_values(draw + ties).index]
     trials = trials.reset_index(drop=True).astype({"turn": "int64"} if by_turn else {})
-    notes += [] if by_turn else _pooling_notes(trials, draw)
+    notes += [] if by_turn else _pooling_notes(trials, repeats)
     return Responses(trials, conditions, notes, baseline)
 
 
-def _pooling_notes(trials: pd.DataFrame, draw: list[str]) -> list[str]:
-    notes, named = [], trials.dropna(subset="question_id")
+def _pooling_notes(trials: pd.DataFrame, repeats: int) -> list[str]:
+    notes = []
     if trials.turn.nunique() > 1:
         notes.append("The turns of each condition are pooled. To compare turns, use caldrift.analyse_turns.")
-    elif repeats := named.duplicated(draw).sum():
+    elif repeats:
         notes.append(f"{repeats:,} rows repeat a question in one condition, and count as further draws of it.")
-    if shared := (named.groupby("question_id").category.nunique() > 1).sum():
+    if shared := (trials.groupby("question_id", sort=False).category.nunique() > 1).sum():
         notes.append(f"{shared:,} question ids occur in several categories, and each counts as one question.")
     return notes
 

@@ -37,13 +37,13 @@ def counts(trials: pd.DataFrame) -> dict[str, int]:
 
     `not_attempted` is a part of `left_out`.
     """
-    ok = (trials.status == "ok").to_numpy(bool)
+    ok, declined = ((trials.status == name).to_numpy(bool) for name in ("ok", NOT_ATTEMPTED))
     measured = ok & trials.correct.notna().to_numpy()
     return {
         "n": int(measured.sum()),
         "left_out": int((~ok).sum()),
-        "doubtful": int(trials.doubtful[measured].sum()) if "doubtful" in trials else 0,
-        "not_attempted": int((trials.status[~ok] == NOT_ATTEMPTED).sum()),
+        "doubtful": int(np.nansum(trials.doubtful.to_numpy(float)[measured])) if "doubtful" in trials else 0,
+        "not_attempted": int(declined.sum()),
     }
 
 

@@ -4,10 +4,10 @@ import sys
 
 import pandas as pd
 
+from caldrift.collect import manifest
 from caldrift.collect.validate.reading import FAILED, MISSING
 from caldrift.collect.validate.trials import validate
-from caldrift.run import Run
-from caldrift.studies.design import Checkpoints, Design
+from caldrift.studies.design import Checkpoints, Design, design_of
 
 _CHAIN = ["model", "question_id", "seed"]
 
@@ -51,4 +51,4 @@ def load(run: str) -> pd.DataFrame:
     validated = validate(str(run))
     for note in validated.notes:
         print(f"caldrift: {note}", file=sys.stderr)
-    return arranged(validated.trials, Run(str(run)).design)
+    return arranged(validated.trials, design_of(manifest.read(str(run))))

@@ -149,7 +149,7 @@ def by_signal(measured: pd.DataFrame, comparisons: pd.DataFrame, title: str, xla
         rows = own[own.signal == "stated"].set_index("condition").reindex(conditions)
         style.with_interval(right, x, rows, "accuracy", color="black", marker=".")
         left.set(ylabel="ECE", ylim=(0, None))
-        middle.set(title="Change in ECE", ylabel=style.wrapped(f"Difference from {conditions[0]}"))
+        middle.set(title="Change in ECE", ylabel="Change from the first budget")
         right.set(title="Accuracy", ylabel="Accuracy")
         for ax in (left, middle, right):
             style.categories(ax, conditions)
