@@ -283,3 +283,14 @@ def test_replies_with_letters_are_not_graded_against_indexes(home):
 def test_a_list_that_was_saved_as_text_is_named(home):
     pd.DataFrame({"gold": [["Oslo", "Christiania"]], "answer": "Oslo", "confidence": 1}).to_csv(home / "r.csv")
     assert "are read as one answer, which needs every item" in bring("r.csv")
+
+
+def test_a_table_that_was_copied_from_a_chat(home):
+    (home / "r.csv").write_text("```csv\nquestion,correct,confidence\na,1,0.9\nb,Not\u00a0attempted,0.1\n```\n")
+    bring("r.csv")
+    assert rows("status") == [("ok",), ("not attempted",)]
+
+
+def test_a_chat_log_whose_first_line_has_no_reply_says_so(home):
+    with pytest.raises(CaldriftError, match="line 1: its messages hold no assistant's reply"):
+        bring(jsonl(home / "r.jsonl", {"gold": 4, "messages": [{"role": "user", "content": "2 + 2?"}]}))

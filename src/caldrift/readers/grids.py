@@ -72,7 +72,7 @@ def _rows(
     for where, cells in _without_totals(lines):
         if any(cells[width:]):
             raise CaldriftError(f"{where}: more cells than the header has; quote any text that holds {separator!r}")
-        if cells != header:
+        if cells != header and "".join(cells) != "```":  # A table that was copied from a chat ends in a fence.
             chosen = {column: cells[at] if at < len(cells) else "" for column, at in found.items()}
             yield Row(where, chosen, separator, {}, ignored, decimal_comma)
 

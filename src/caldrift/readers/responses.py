@@ -85,7 +85,9 @@ def open_source(path: Path, named: Mapping[str, str], given: Set[str] = frozense
     records = unwrapped(chain([first], records), columns)
     first = next(records)
     records = chain([first], records)
-    if _replies(first[1].get("messages")) and "response" not in {*named, *map(plain_name, first[1])}:
+    names = {*named, *map(plain_name, first[1])}  # Beside a reply or a confidence, messages may be only the prompt.
+    messages = first[1].get("messages")
+    if messages and "response" not in names and (_replies(messages) or "confidence" not in names):
         try:
             turns = list(_turns(records, columns))
         except (LookupError, TypeError) as fault:

@@ -65,7 +65,7 @@ def _flag(row: Row) -> bool | None:
 
 
 def _declined(row: Row) -> bool:
-    return row.get("correct").lower().replace("_", " ") == NOT_ATTEMPTED
+    return " ".join(row.get("correct").lower().replace("_", " ").split()) == NOT_ATTEMPTED
 
 
 def draw_of(row: Row, settings: ImportSettings) -> Json:
