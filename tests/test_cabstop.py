@@ -184,7 +184,8 @@ def test_a_readers_rule_reaches_the_tables_the_findings_and_the_figure():
     assert table.at_first_checkpoint[mine] == 0 < table.early_stops[mine]
     (main,) = found["main"]
     assert main.verdict == "hurt"
-    assert all(words in main.text for words in ("84 chains", "26 of its 29", "0.87", "answer at once"))
+    assert "84 chains it takes accuracy from 0.95 to 0.68, and ECE from 0.03 to 0.24." in main.text
+    assert all(words in found["further"][0].text for words in ("26 of CABStop's 29", "0.87", "answer at once"))
     assert any(mine in finding.text for finding in found["further"])
     ax, _ = definitions("05_figures_cabstop").policies(found["policies"]).axes
     (mark,) = (line for line in ax.lines if line.get_label().strip() == mine)

@@ -23,8 +23,8 @@ from caldrift.run import Run
 from caldrift.studies.cdur import lockin
 from caldrift.studies.cdur.tables import traps
 
-metrics, stats, figures, audit, theory = map(
-    definitions, ("03_metrics_cdur", "04_stats_cdur", "05_figures_cdur", "06_audit_cdur", "05_lockin")
+metrics, stats, figures, audit = map(
+    definitions, ("03_metrics_cdur", "04_stats_cdur", "05_figures_cdur", "06_audit_cdur")
 )
 LEFT_OUT = pd.DataFrame({"left_out": [0]})
 
@@ -113,8 +113,9 @@ def test_the_extreme_thresholds_stop_at_the_first_and_last_budgets():
 
 
 def test_the_u_shape_needs_a_gap_that_first_closes():
-    shapes = [theory.propositions(lockin.simulate(lockin.LockIn(start=start)))["3.3 U shape"] for start in (0.3, 0.7)]
+    shapes = [lockin.propositions(lockin.simulate(lockin.LockIn(start=start)))["3.3 U shape"] for start in (0.3, 0.7)]
     assert shapes == [True, False]
+    assert not lockin.propositions(lockin.simulate(lockin.LockIn(start=0.3), 200), noise=0.5)["3.3 U shape"]
 
 
 def test_a_category_is_drawn_beside_its_name():

@@ -84,16 +84,15 @@ def fit(tokens: Floats, wrong: Floats) -> LockIn:
     return LockIn(error=float(wrong[0]), correction=correction, fade=fade)
 
 
-def never_falls(values: pd.Series) -> bool:
-    """Whether no value lies more than NOISE below an earlier one."""
-    return bool((values.cummax() - values).max() <= NOISE)
+def _never_falls(values: pd.Series, noise: float) -> bool:
+    return bool((values.cummax() - values).max() <= noise)
 
 
-def is_u_shaped(errors: pd.Series) -> bool:
-    """Definition 3.3: whether the curve falls to its lowest point and then rises, each by more than NOISE."""
+def is_u_shaped(errors: pd.Series, noise: float = NOISE) -> bool:
+    """Definition 3.3: whether the curve falls to its lowest point and then rises, each by more than `noise`."""
     low = errors.idxmin()
-    dips = min(errors.iloc[0], errors.iloc[-1]) - errors[low] > NOISE
-    return bool(dips and never_falls(-errors.loc[:low]) and never_falls(errors.loc[low:]))
+    dips = min(errors.iloc[0], errors.iloc[-1]) - errors[low] > noise
+    return bool(dips and _never_falls(-errors.loc[:low], noise) and _never_falls(errors.loc[low:], noise))
 
 
 def ece_by_threshold(run: Simulated, thresholds: Iterable[float]) -> pd.Series:
@@ -108,3 +107,19 @@ def ece_by_threshold(run: Simulated, thresholds: Iterable[float]) -> pd.Series:
 
 def _gap_exceeds(points: pd.DataFrame, threshold: float) -> pd.Series:
     return points.gap > threshold
+
+
+def propositions(run: Simulated, delta: float = 0.10, noise: float = NOISE) -> dict[str, object]:
+    """Whether each of CDUR's claims holds in this simulation. B* is the budget with the lowest ECE."""
+    curves = run.curves()
+    past = curves.loc[curves.ece.idxmin() :]
+    plateau = past[(past.accuracy.iloc[-1] - past.accuracy) <= noise]
+    at_stop = ece_by_threshold(run, [delta, *np.arange(-0.3, 0.51, 0.05)])
+    return {
+        "3.3 U shape": is_u_shaped(curves.ece, noise),
+        "3.4 confidence never falls": _never_falls(curves.confidence, noise),
+        "3.5 gap never falls past B*": _never_falls(past.gap, noise),
+        "3.6 plateau with rising confidence": bool(plateau.confidence.diff().sum() > noise),
+        "6.1 delta is the best threshold": bool(at_stop[delta] <= at_stop.min() + noise),
+        "B*": int(past.budget.iloc[0]),
+    }
