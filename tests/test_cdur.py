@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection
 from shipped import CHECKOUT
 from support import frame
 
-from caldrift import analyse, ece, outputs, paths
+from caldrift import analyse, ece, notebook, outputs, paths
 from caldrift._compat.cells import definitions
 from caldrift.analysis.summary import summarise
 from caldrift.collect.importing.importer import ImportSettings, import_responses
@@ -21,7 +21,6 @@ from caldrift.collect.validate.trials import validate
 from caldrift.questions.question import Question
 from caldrift.run import Run
 from caldrift.studies.cdur import lockin
-from caldrift.studies.cdur.tables import traps
 
 metrics, stats, figures, audit = map(
     definitions, ("03_metrics_cdur", "04_stats_cdur", "05_figures_cdur", "06_audit_cdur")
@@ -33,7 +32,7 @@ def test_table3_is_a_mean_over_seeds_of_traps_only():
     trials = frame(
         [1, 0.5, 0.5, 0.2, None], [0, 1, 0, 1, None], seed=[1, 2, 2, 1, 1], category=["x", "x", "x", "easy", "x"]
     )
-    trials = traps(trials.assign(status=["ok"] * 4 + ["call failed"]))
+    trials = metrics.without_controls(trials.assign(status=["ok"] * 4 + ["call failed"]))
     row = metrics.over_seeds(summarise(trials, ["model", "condition", "seed"])).iloc[0]
     assert (row.n, row.left_out, row.ece, row.accuracy, row.gap) == (3, 1, 0.5, 0.25, 0.5)
     assert row.ece_sd == pytest.approx(0.5**0.5)
@@ -138,6 +137,14 @@ def test_figure_3_compares_shares():
     assert [text.get_text() for text in ax.texts] == [" 5 of 10", " 20 of 100"]
 
 
+def test_every_response_is_counted():
+    trials = frame([1.0] * 3000 + [0.3], [0] * 2000 + [1] * 1000 + [0])
+    (ax,) = figures.responses(trials, pd.DataFrame([{"model": "m", "condition": "c", "n": 3001, "left_out": 0}])).axes
+    unit = min(abs(bar.get_width()) for bar in ax.patches)
+    drawn = {(round(bar.get_y(), 2), round(bar.get_width() / unit)) for bar in ax.patches}
+    assert drawn == {(0.95, -1000), (0.95, 2000), (0.3, 1)}
+
+
 def test_the_released_bars_without_totals_are_counts():
     released = importlib.import_module("caldrift.figures.cdur")
     (ax,) = released.wrong_confident_bars({"m": pd.Series({"a": 3, "b": 7})}, "", "").axes
@@ -172,22 +179,36 @@ def test_an_import_of_one_condition_gets_only_what_has_something_to_say(home):
     import_responses(checked(ImportSettings, {"file": "r.csv", "run": "mine"}))
     Run("mine", "02_validate").save("trials", validate("mine").trials)
     outputs.write(paths.figures("mine") / "figure3.png", b"from an earlier state of the run")
-    for notebook in ("03_metrics_cdur", "04_stats_cdur", "05_figures_cdur"):
-        run_cells(notebook, run="mine")
+    for stage in ("03_metrics_cdur", "04_stats_cdur", "05_figures_cdur"):
+        run_cells(stage, run="mine")
     drawn = {path.stem for path in paths.figures("mine").iterdir()}
     assert drawn == {"ece_by_budget", "reliability", "responses", "risk_coverage"}
     assert all(outputs.load("mine", name).empty for name in ("table1", "table2", "budget_choice", "corrections"))
     assert "budget" not in set(outputs.load("mine", "findings").kind)
 
 
-def test_bins_and_a_narrowed_run_reach_every_table():
+def test_a_readers_choices_reach_every_table_and_caption(monkeypatch):
     shutil.copytree(CHECKOUT / "data/raw/cdur-smollm2", paths.raw("mine"))
     trials = pd.read_csv(CHECKOUT / "data/processed/cdur-smollm2/trials.csv")
     trials = trials[trials.model.str.contains("1.7B") & trials.condition.isin(["light", "heavy"])]
     Run("mine", "02_validate").save("trials", trials)
-    run_cells("03_metrics_cdur", run="mine", bins=40)
-    run_cells("04_stats_cdur", {'study.load("trials")': 'study.load("trials").query("seed == 1")'}, run="mine", bins=40)
-    heavy = traps(trials).query("seed == 1 and condition == 'heavy'")
+    lower, drawn = {"CONFIDENT = 0.90": "CONFIDENT = 0.70"}, {}
+    monkeypatch.setattr(notebook, "draw", lambda run, name, figure, *sources: drawn.update({name: figure}))
+    run_cells("03_metrics_cdur", lower, run="mine", bins=40)
+    narrowed = {'study.load("trials")': 'study.load("trials").query("seed == 1")'}
+    run_cells("04_stats_cdur", lower | narrowed, run="mine", bins=40)
+    run_cells("05_figures_cdur", run="mine")
+    errors = trials.query("category != 'easy' and correct == 0 and confidence >= 0.7")
+    assert (errors.confidence < 0.9).any()
+    for name, count in {
+        "summary": len(errors),
+        "table1": len(errors),
+        "wrong_confident": sum(errors.seed == 1),
+    }.items():
+        assert outputs.load("mine", name).wrong_confident.sum() == count
+    assert "0.70 or more" in drawn["figure3"].title
+    assert drawn["responses"].axes[0].lines[-1].get_ydata() == [0.7, 0.7]
+    heavy = metrics.without_controls(trials).query("seed == 1 and condition == 'heavy'")
     expected = ece(heavy.confidence, heavy.correct, 40)
     assert expected != pytest.approx(ece(heavy.confidence, heavy.correct), abs=1e-3)
     for name in ("seeds", "intervals", "paired", "selection", "headline"):

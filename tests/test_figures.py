@@ -103,16 +103,6 @@ def test_a_bin_weighs_as_much_as_its_responses():
     assert [text.get_text() for text in ax.texts] == ["1", "2,974"]
 
 
-def test_every_response_is_counted():
-    trials = frame([1.0] * 3000 + [0.3], [0] * 2000 + [1] * 1000 + [0])
-    (ax,) = calibration.responses(
-        trials, pd.DataFrame([{"model": "m", "condition": "c", "n": 3001, "left_out": 0}])
-    ).axes
-    unit = min(abs(bar.get_width()) for bar in ax.patches)
-    drawn = {(round(bar.get_y(), 2), round(bar.get_width() / unit)) for bar in ax.patches}
-    assert drawn == {(0.95, -1000), (0.95, 2000), (0.3, 1)}
-
-
 def test_risk_is_drawn_against_coverage():
     curve = pd.DataFrame({"model": "m", "condition": "c", "coverage": [1, 0.4], "accuracy": [0.6, 0.9], "low": 0.5})
     (ax,) = calibration.risk_coverage(curve).axes

@@ -117,7 +117,7 @@ def test_drift(trials, verdict, words):
             "wording may be the cause",
         ),
         (zigzag, "differs between turns, but with no detectable direction", "moves by -0.030"),
-        (lambda: three(noise=0), "does not detectably differ between turns", "between turns. In all"),
+        (lambda: three(noise=0), "does not detectably differ between turns", "between turns. From first"),
         (lambda: three().assign(correct=np.nan), "not testable", "fewer than 3 questions are graded"),
     ],
 )

@@ -13,13 +13,11 @@ from caldrift.analysis.decisions import budget, recalibration, thresholds
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.result import analyse
 from caldrift.analysis.sentences import drift_findings
-from caldrift.analysis.summary import summarise
 from caldrift.analysis.text.labels import model_names
 from caldrift.collect.loading import arranged
 from caldrift.questions.question import CONTROL, Question
 from caldrift.run import Run
 from caldrift.studies.cdur.lockin import Simulated, ece_by_threshold
-from caldrift.studies.cdur.tables import traps
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -28,15 +26,18 @@ CHAIN = ["question_id", "seed"]
 
 
 def table1(trials: pd.DataFrame, controls: Sequence[str] = (CONTROL,)) -> pd.DataFrame:
-    return definitions("03_metrics_cdur").by_category(traps(trials, controls))
+    cells = definitions("03_metrics_cdur")
+    return cells.by_category(cells.without_controls(trials, controls))
 
 
 def table2(trials: pd.DataFrame, questions: Sequence[Question], controls: Sequence[str] = (CONTROL,)) -> pd.DataFrame:
-    return definitions("03_metrics_cdur").examples(traps(trials, controls), questions)
+    cells = definitions("03_metrics_cdur")
+    return cells.examples(cells.without_controls(trials, controls), questions)
 
 
 def table3(trials: pd.DataFrame, controls: Sequence[str] = (CONTROL,)) -> pd.DataFrame:
-    return definitions("03_metrics_cdur").over_seeds(summarise(traps(trials, controls), ["model", "condition", "seed"]))
+    cells = definitions("03_metrics_cdur")
+    return cells.over_seeds(cells.measures(cells.without_controls(trials, controls), ["model", "condition", "seed"]))
 
 
 def wrong_confident_counts(trials: pd.DataFrame) -> pd.Series:

@@ -1,5 +1,7 @@
 """SACD's released functions, which take trials and a design where today's take the result of `analyse_turns`."""
 
+from collections.abc import Callable
+
 import pandas as pd
 
 from caldrift._compat.cells import definitions
@@ -73,7 +75,7 @@ def findings(run: Run) -> list[Finding]:
     if all(map(run.has, cells.TABLES)) or not run.has("trials"):
         return cells.from_tables({name: run.load(name) for name in cells.TABLES})
     trials = with_follow_ups(run.load("trials"), run)
-    makers = zip(
-        cells.TABLES, (by_turn, table3, comparisons, turn_effects, arm_effects, flips, sensitivity), strict=True
-    )
-    return cells.from_tables({name: rounded(make(trials, design=run.design)) for name, make in makers})
+    makers: list[Callable[..., pd.DataFrame]]
+    makers = [by_turn, table3, comparisons, turn_effects, arm_effects, flips, sensitivity]
+    tables = (rounded(make(trials, design=run.design)) for make in makers)
+    return cells.from_tables(dict(zip(cells.TABLES, tables, strict=True)))

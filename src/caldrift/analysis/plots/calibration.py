@@ -1,4 +1,4 @@
-"""What lies behind ECE, for any study: reliability, the responses themselves, and what a threshold buys."""
+"""What lies behind ECE, for any study: reliability, and what a threshold buys."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.optimize import isotonic_regression
 
-from caldrift.analysis.calibration import CONFIDENT, Floats, bin_of
+from caldrift.analysis.calibration import Floats
 from caldrift.analysis.plots import style
 from caldrift.analysis.plots.changes import changes as changes
 from caldrift.analysis.text.labels import SIGNALS
@@ -15,7 +15,7 @@ from caldrift.analysis.text.labels import SIGNALS
 MARKS = (
     "A mark's area is its bin's share of the responses, and their count is at the edge. Bars are 95% Wilson intervals."
 )
-_FULL_AREA, _STEPS, _MOST_DIAGRAMS, _MOST_COUNTS = 200, 20, 16, 15
+_FULL_AREA, _MOST_DIAGRAMS, _MOST_COUNTS = 200, 16, 15
 
 
 def _across(width: float, least: float) -> int:
@@ -107,31 +107,4 @@ def reliability(
         ax.set_title(title, fontsize=7.5)
         ax.set_xlabel(style.wrapped(SIGNALS[signal].capitalize(), 24))
         ax.set_ylabel("Accuracy", visible=_is_leftmost(ax))
-    return figure
-
-
-def responses(valid: pd.DataFrame, measured: pd.DataFrame, most: int = 1500) -> Figure:
-    """Where right and wrong answers lie, as CDUR 6.5 asks. Every response is counted, so `most` has no effect."""
-    conditions = list(measured.condition.unique())
-    note = (
-        "Every response is counted. A bar's length is its share of the condition's responses, on one scale in each "
-        f"panel. Above the dotted line, a wrong answer is 'wrong and confident'. {style.left_out_note(measured)}"
-    )
-    title = "The confidence of right and wrong answers"
-    figure, models = style.model_panels(measured, title, note, size=(max(3.8, 0.8 * len(conditions)), 3))
-    for ax, cells in models:
-        own = valid[valid.model == cells.model.iloc[0]]
-        bars = own.assign(step=bin_of(own.confidence, _STEPS)).value_counts(["condition", "correct", "step"])
-        bars = bars[bars > 0].reset_index()
-        share = bars["count"] / bars.groupby("condition")["count"].transform("sum")
-        bars = bars.assign(x=[conditions.index(c) for c in bars.condition], length=0.47 * share / share.max())
-        for index, (label, flag, side) in enumerate((("right", 1, -1), ("wrong", 0, 1))):
-            rows, colour = bars[bars.correct == flag], style.COLOURS[index]
-            ax.barh(rows.step / _STEPS, side * rows.length, 0.9 / _STEPS, rows.x, align="edge", color=colour, lw=0)
-            ax.plot([], [], ls="", marker="s", color=colour, label=f"{label} answers")
-        ax.vlines(range(len(conditions)), 0, 1, color=style.GREY, lw=0.4)
-        ax.axhline(CONFIDENT, ls=":", lw=0.8, color=style.GREY)
-        ax.set(ylabel="Stated confidence", ylim=(0, 1.02))
-        style.categories(ax, conditions, cells.set_index("condition").n.reindex(conditions, fill_value=0))
-    style.legend(figure)
     return figure
