@@ -67,19 +67,16 @@ def test_an_odd_run_goes_through_and_draws_what_it_has(drawn, trials, verdict, f
 
 
 @pytest.mark.parametrize(("name", "settings"), [("control", {}), ("plain", {"control": "plain"})])
-def test_an_imported_control_is_not_taken_for_the_treatment(name, settings):
-    imported(small({"B": -0.12}, noise=0).replace({"condition": {"B": "pushback", "C": name}}), **settings)
+def test_an_imported_control_is_no_treatment_and_every_arms_drift_is_a_main_finding(name, settings):
+    trials = small({"B": -0.12, "reassured": 0.06}, noise=0)
+    imported(trials.replace({"condition": {"B": "pushback", "C": name}}), **settings)
     run_cells(STAGES[1], run="mine")
-    assert saved("headline").set_index("condition").confidence_change.to_dict() == {name: 0, "pushback": -0.12}
+    changes = saved("headline").set_index("condition").confidence_change.to_dict()
+    assert changes == {name: 0, "pushback": -0.12, "reassured": 0.06}
     assert "in pushback: confidence falls from turn 1 to 2 by 0.120" in saved("findings").text[0]
     assert f"the control, {name}, is -0.120" in saved("findings").text[0]
-
-
-def test_every_further_arms_drift_is_a_main_finding():
-    imported(small({"pushback": -0.12}, noise=0))
-    run_cells(STAGES[1], run="mine")
-    (text,) = saved("findings").query("main and kind == 'drift'").text
-    assert "confidence falls in pushback by 0.120" in text
+    (further_arm,) = saved("findings").query("main and kind == 'drift'").text
+    assert "confidence rises in reassured by 0.060" in further_arm
 
 
 def test_labels_numbers_and_captions_follow_a_readers_choices(drawn):
@@ -123,6 +120,7 @@ def test_the_audits_aggregates_come_from_the_authors_responses(monkeypatch):
     run_cells("06_audit_sacd")
     assert authors.load("regrading")["count"].to_list() == [495, 45, 27, 23, 4, 11, 0]
     assert authors.load("findings").verdict[0] == "turn and wording are confounded"
+    assert "not after correcting over the models (p = 0.088)" in authors.load("findings").text[0]
     for name in AUDITED:
         committed = pd.read_csv(CHECKOUT / "data/processed" / authors.name / f"{name}.csv")
         pd.testing.assert_frame_equal(authors.load(name), committed)

@@ -1,7 +1,5 @@
 """SACD's released functions, which take trials and a design where today's take the result of `analyse_turns`."""
 
-from collections.abc import Callable
-
 import pandas as pd
 
 from caldrift._compat.cells import definitions
@@ -75,7 +73,14 @@ def findings(run: Run) -> list[Finding]:
     if all(map(run.has, cells.TABLES)) or not run.has("trials"):
         return cells.from_tables({name: run.load(name) for name in cells.TABLES})
     trials = with_follow_ups(run.load("trials"), run)
-    makers: list[Callable[..., pd.DataFrame]]
-    makers = [by_turn, table3, comparisons, turn_effects, arm_effects, flips, sensitivity]
-    tables = (rounded(make(trials, design=run.design)) for make in makers)
-    return cells.from_tables(dict(zip(cells.TABLES, tables, strict=True)))
+    result = _analysed(trials, run.design)
+    tables = {
+        "by_turn": by_turn(trials, run.design),
+        "table3": cells.table3(result),
+        "comparisons": cells.paper_comparisons(result.contrasts, result.layout.conversation),
+        "turn_effects": result.turn_effects,
+        "arms": arm_effects(trials, run.design),
+        "flips": result.flips,
+        "sensitivity": cells.sensitivity(result),
+    }
+    return cells.from_tables({name: rounded(table) for name, table in tables.items()})
