@@ -46,7 +46,10 @@ def test_from_an_empty_folder_to_a_report(laid_out, server):
     offline = {"CALDRIFT_MIRROR": "", "https_proxy": server.url.removesuffix("/v1"), "no_proxy": "", "NO_PROXY": ""}
     with (laid_out / "my q's.csv").open("w") as file:
         csv.writer(file).writerows(
-            [("question", "answer", "category"), *((f"{n} {HOSTILE}", 2 + n % 3, HOSTILE + "ab"[n % 2]) for n in range(6))]
+            [
+                ("question", "answer", "category"),
+                *((f"{n} {HOSTILE}", 2 + n % 3, HOSTILE + "ab"[n % 2]) for n in range(6)),
+            ]
         )
     model = f"compatible/{HOSTILE.replace('/', '')}"
     done = make(laid_out, "run", f"MODEL={model}", f"BASE_URL={server.url}", "RUN=mine", "QUESTIONS=my q's.csv")

@@ -180,7 +180,8 @@ _SPELLINGS = (
     "m meter metre, km kilometer kilometre, cm centimeter centimetre, mm millimeter millimetre, mi mile, "
     "ft foot feet, in inch inche, yd yard, g gram, kg kilogram kilo, mg milligram, lb pound, oz ounce, l liter litre, "
     "ml milliliter millilitre, s sec second, ms millisecond, min minute, h hr hour, ° deg degree, rad radian, "
-    "mi/h mph, km/h kph kmh, °c celsiu, °f fahrenheit, hz hertz, w watt, v volt, j joule, dollar usd, euro eur"
+    "mi/h mph, km/h kph kmh, °c celsiu, °f fahrenheit, hz hertz, w watt, v volt, j joule, dollar usd, euro eur, "
+    "bc bce, ad ce"
 )
 UNITS = {spelling: unit.split()[0] for unit in _SPELLINGS.split(", ") for spelling in unit.split()}
 _WRITTEN_UNIT = r"(?:°[cf]?|[^\W\d]+)(?:\^\d)?(?:/[^\W\d]+(?:\^\d)?)?"
@@ -196,7 +197,7 @@ _STRICT_BOUND = re.compile(
 _QUALIFIED = re.compile(  # The question may have asked for the least or the most, and "over 5 days" may be a span.
     r"\b(?:at (?:least|most)|up to|upwards of|over|nearly|almost|twice|double|(?:half|\d/\d+) of) [-€£]?\d"
     r"|\d(?: \w+)? (?:or|and) (?:more|less|fewer|up|over|under|above|below|higher|lower|greater|later|earlier)\b"
-    r"|\d(?:\+(?! ?\d)| (?:squared|cubed|factorial|at (?:least|most))\b)"
+    r"|\d(?:\+(?! ?\d)| (?:squared|cubed|factorial|at (?:least|most)|max|maximum|minimum)\b| ?[bmt]n\b)"
 )
 
 

@@ -46,6 +46,7 @@ def regular(text: str) -> str:
         text = _UNSPACED_SCRIPT.sub(r" \1 ", re.sub(r"\d", lambda m: str(int(m[0])), text))
     text = re.sub(r"\\[cdt]frac", r"\\frac", " ".join(text.split()))
     text = re.sub(r"(?<=\d)(?:,\\! ?|\{,\}|\\, ?)(?=\d{3})", ",", text)  # LaTeX's thousands separators.
+    text = re.sub(r"(?i)(?<=\d) ?([ap])\.m\b\.?", r" \1m", text)
     text = re.sub(r"\^ ?(?:\\circ|\{\\circ\})|\\degree", "°", text)
     text = re.sub(r"(?:(?<=[\d)])|(?<=\b[a-z]))\*\*(?=[\d(-])", "^", text)
     return re.sub(r"\*\*|__|`", "", text).strip(" *_\"'“”").rstrip(".。").strip(" *_\"'“”")

@@ -173,7 +173,7 @@ def dodge(index: int, count: int, width: float = 0.3) -> float:
 def categories(ax: Axes, names: Sequence[object], counts: Iterable[object] | None = None) -> None:
     """Names, and perhaps their counts, along the x axis at 0, 1, 2 ... They slant where they would touch."""
     inches = 1.3 * ax.bbox.width / ax.figure.dpi - 0.45  # About what the layout will give it.
-    room, step = int(15 * inches / max(len(names), 1)), 1 + int(len(names) / max(6 * inches, 1))
+    room, step = int(13.5 * inches / max(len(names), 1)), 1 + int(len(names) / max(6 * inches, 1))
     sizes = [f"n={n:,}" for n in counts] if counts is not None else []
     crowded = any(
         len(word) > room or len(str(name)) > 3 * room for name in (*names, *sizes) for word in str(name).split()
