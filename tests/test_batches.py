@@ -164,6 +164,46 @@ def test_other_peoples_batches_of_the_same_size_are_not_taken_for_ours(server, v
     assert_as_if_direct(server, vendor)
 
 
+@both
+@pytest.mark.parametrize(
+    "answer",
+    [{"status": 500, "headers": {"x-should-retry": "false"}}, {"status": 503, "headers": {"Retry-After": "9000"}}, {}],
+)
+def test_no_answer_to_a_submission_proves_that_it_failed(server, vendor, answer):
+    server.at = once("created", lambda: web.json_response({}, **answer))
+    in_batches(server, vendor, n_questions=1)
+    assert sizes(server) == [4, 4, 3]
+
+
+def test_a_refused_submission_leaves_no_ticket(server):
+    server.at = once("before creating", lambda: failure(400, message="billing_hard_limit_reached"))
+    with pytest.raises(CaldriftError, match="could not be submitted.*billing_hard"):
+        in_batches(server)
+    assert not tickets("mine", "openai/toy")
+
+
+@both
+@pytest.mark.parametrize("lines", [0, 4], ids=["cut short", "other ids"])
+def test_a_download_without_the_results_is_fetched_again_and_not_paid_for_again(server, vendor, lines):
+    stray = json.dumps({"custom_id": "stray", "response": None}) + "\n"
+    server.at = once("downloading", lambda: web.Response(text=stray * lines))
+    with pytest.raises(CaldriftError, match="answer none of its requests" if lines else "only 0 of the 4 results"):
+        in_batches(server, vendor, n_questions=1)
+    in_batches(server, vendor, n_questions=1)
+    assert sizes(server) == [4, 4, 3]
+
+
+def test_other_peoples_batches_use_up_no_retries(server):
+    def others_arrive_and_ours_does_not():
+        for _ in range(5):
+            server.add_job([(f"theirs{n}", BODY) for n in range(4)])
+        return web.Response(status=502)
+
+    server.at = once("before creating", others_arrive_and_ours_does_not)
+    in_batches(server, "anthropic", n_questions=1)
+    assert_complete(4)
+
+
 def test_a_batch_that_is_out_is_picked_up_by_a_direct_run_but_not_by_another_split(server):
     server.at = once("looked at", lambda: failure(401, message=f"Bad key {KEY}"))
     with pytest.raises(CaldriftError, match=r"Bad key \[key\].*delete data/raw/mine/batches/"):
@@ -228,6 +268,22 @@ def test_waves_shrink_to_fit_the_accounts_queue_and_any_other_refusal_stops_the_
     assert not tickets("mine", "openai/toy")
 
 
+def test_waves_grow_again_when_the_queue_was_full_only_for_a_while(server):
+    server.ending = lambda _: "token_limit_exceeded" if len(server.jobs) < 3 else "completed"
+    in_batches(server)
+    assert sizes(server)[:7] == [12, 6, 3, 1, 2, 4, 7]
+    server.ending = lambda _: "token_limit_exceeded"
+    with pytest.raises(CaldriftError, match="no room for even one request"):
+        in_batches(server, n_questions=4)
+
+
+def test_a_waves_small_last_part_does_not_set_the_size_of_the_next(server, monkeypatch):
+    monkeypatch.setattr(BATCHES["openai"], "most_requests", 10)
+    server.ending = lambda _: "token_limit_exceeded" if len(server.jobs) == 1 else "completed"
+    in_batches(server)
+    assert sizes(server)[:3] == [10, 2, 10]
+
+
 def test_every_wave_fits_under_max_cost_and_the_money_buys_whole_trials(server):
     billed = []
 
@@ -271,6 +327,15 @@ def test_a_judge_is_asked_directly(server):
     in_batches(server, questions="sacd", budgets="none", judge="openai/wise")
     assert "model-labelled" in set(trials_of().graded_by)
     assert {body["model"] for job in server.jobs.values() for _, body in job.requests} == {"toy"}
+
+
+def test_waves_leave_the_judge_its_share_of_a_cap(server):
+    usage = {"prompt_tokens": 100, "completion_tokens": 5}
+    server.script = lambda body: completion('{"answer": 1, "confidence": 1}', usage) if body["model"] == "toy" else None
+    prices = {"price_in": 10, "price_out": 0, "judge_price_in": 10, "judge_price_out": 0}
+    given = {"questions": "sacd", "n_questions": 60, "budgets": "none", "judge": "openai/wise"}
+    assert "Stopped at max_cost" in in_batches(server, max_cost=0.04, **given, **prices)
+    assert any(line["step"] == "judge" for line in raw_lines())
 
 
 def test_a_server_without_batches_is_named(server):

@@ -5,7 +5,6 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from io import BytesIO
 from itertools import takewhile
 from typing import IO, Any, ClassVar, TypeVar
@@ -42,6 +41,7 @@ class Batches(ABC):
     after: ClassVar[str]  # The parameter that turns the page of a listing.
     most_requests: ClassVar[int]
     most_bytes: ClassVar[int]
+    keeps_labels: ClassVar[bool] = True
 
     def __init__(self, endpoint: Endpoint, timeout: float, retries: int) -> None:
         self._endpoint, self._retries, self._url = endpoint, retries, endpoint.address + self.path
@@ -56,11 +56,7 @@ class Batches(ABC):
 
     @abstractmethod
     async def submit(self, lines: Sequence[bytes], label: str) -> Batch:
-        """After a `Transient` fault the batch may exist all the same."""
-
-    @abstractmethod
-    def may_be(self, batch: Batch, size: int, label: str) -> bool:
-        """Whether a listed batch can be the one that was submitted with this size and label."""
+        """After a fault the batch may exist all the same."""
 
     @abstractmethod
     def _read(self, found: Json) -> Batch: ...
@@ -94,43 +90,47 @@ class Batches(ABC):
         except (ValueError, TypeError):
             raise Transient("the batch API's response is not a JSON object") from None
 
-    async def _retried(self, action: Callable[[], Awaitable[_Result]]) -> _Result:
+    async def _get(self, fetch: Callable[..., Awaitable[_Result]], *where: Any, **query: Any) -> _Result:
         for attempt in range(self._retries):
             try:
-                return await action()
+                return await fetch("GET", *where, params=query or None)
             except Transient as fault:
                 await back_off(attempt, fault)
-        return await action()
+        return await fetch("GET", *where, params=query or None)
 
     async def get(self, batch_id: str) -> Batch:
-        return self._read(await self._retried(lambda: self._json("GET", f"{self._url}/{quote(batch_id, safe='')}")))
+        return self._read(await self._get(self._json, f"{self._url}/{quote(batch_id, safe='')}"))
 
     async def newest(self) -> str | None:
-        page = await self._retried(lambda: self._json("GET", self._url, params={"limit": 1}))
-        return page["data"][0]["id"] if page["data"] else None
+        return next((found["id"] for found in (await self._get(self._json, self._url, limit=1))["data"]), None)
 
-    async def since(self, batch_id: str | None) -> list[Batch]:
-        """The account's batches that are newer than this one, oldest first."""
+    async def find(self, after: str | None, size: int, label: str) -> list[str]:
+        """The batches newer than `after` that may be this one. Without labels, only the results can tell for sure."""
         newer: list[Batch] = []
         query: Json = {"limit": 100}
         while True:
-            page = await self._retried(lambda: self._json("GET", self._url, params=query))
-            listed = [self._read(found) for found in takewhile(lambda found: found["id"] != batch_id, page["data"])]
+            page = await self._get(self._json, self._url, **query)
+            listed = [self._read(found) for found in takewhile(lambda found: found["id"] != after, page["data"])]
             newer += listed
             if len(listed) < len(page["data"]) or not listed or not page.get("has_more"):
-                return newer[::-1]
+                return [b.id for b in newer[::-1] if (b.label == label if self.keeps_labels else b.size == size)]
             query[self.after] = listed[-1].id
 
     async def results(self, batch: Batch) -> AsyncIterator[BatchResult]:
+        """A download that lacks some is a fault: what it lacks would be sent and paid for again."""
+        lines = 0
         for url in batch.results:
             with tempfile.TemporaryFile() as file:  # They can be larger than the memory.
-                await self._retried(partial(self._once, "GET", url, file))
+                await self._get(self._once, url, file)
                 for line in filter(bytes.strip, file):
                     try:
                         result = batch_result(json.loads(line))
                     except (ValueError, LookupError, TypeError, AttributeError):
                         raise CaldriftError(f"the results of batch {batch.id} have a line that is no result") from None
+                    lines += 1
                     yield result
+        if lines < batch.done:
+            raise CaldriftError(f"only {lines:,} of the {batch.done:,} results of batch {batch.id} arrived")
 
 
 class OpenAIBatches(Batches):
@@ -145,9 +145,6 @@ class OpenAIBatches(Batches):
         file = await self._json("POST", f"{self._endpoint.address}/files", **upload)
         order = {"input_file_id": file["id"], "endpoint": self._ENDPOINT, "completion_window": "24h"}
         return self._read(await self._json("POST", self._url, json=order | {"metadata": {"caldrift": label}}))
-
-    def may_be(self, batch: Batch, size: int, label: str) -> bool:
-        return batch.label == label
 
     def _read(self, found: Json) -> Batch:
         counts, status = found.get("request_counts") or {}, found["status"]
@@ -168,6 +165,7 @@ class OpenAIBatches(Batches):
 
 class AnthropicBatches(Batches):
     path, after, most_requests, most_bytes = "/messages/batches", "after_id", 100_000, 256 * 10**6 - 100
+    keeps_labels = False
 
     def line(self, request_id: str, body: Json) -> bytes:
         return compact({"custom_id": request_id, "params": body})
@@ -175,9 +173,6 @@ class AnthropicBatches(Batches):
     async def submit(self, lines: Sequence[bytes], label: str) -> Batch:
         content, headers = b'{"requests":[%b]}' % b",".join(lines), {"Content-Type": "application/json"}
         return self._read(await self._json("POST", self._url, content=content, headers=headers))
-
-    def may_be(self, batch: Batch, size: int, label: str) -> bool:
-        return batch.size == size  # There is no label, so only the results can tell for sure.
 
     def _read(self, found: Json) -> Batch:
         counts, url = found["request_counts"], found.get("results_url") or ""

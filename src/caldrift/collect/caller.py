@@ -8,16 +8,18 @@ thinking off, and if that fails, with room. The lost reply is stored as a failed
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from caldrift import paths
 from caldrift.client.cache import Cache, cache_key
 from caldrift.client.chat import Json, Reply
 from caldrift.client.endpoint import Endpoint
-from caldrift.client.transport import Connection
+from caldrift.client.transport import Connection, Pace
 from caldrift.client.wire import WIRES
 from caldrift.collect import manifest
 from caldrift.collect.plan import Unit
+from caldrift.collect.preflight import room_to_think
 from caldrift.collect.progress import say
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending
@@ -88,9 +90,13 @@ class Caller:
     spending: Spending
     revision: str = ""  # In the cache key: a server can be given other weights under the same name.
     answers_as: str | None = None  # A cached reply in which the model calls itself otherwise is not used.
-    steering: Steering | None = None  # Without it, no call is asked again.
-    room: int = 0  # For asking WITH_ROOM.
+    entry: Json = field(default_factory=dict)  # The model's, in the manifest. Without it, no call is asked again.
+    pace: Pace | None = None
     _warned: set[str] = field(default_factory=set)
+
+    @cached_property
+    def _steering(self) -> Steering:
+        return Steering(**self.entry.get("steering", {}))
 
     def warn(self, text: str) -> None:
         if text not in self._warned:
@@ -105,7 +111,9 @@ class Caller:
         self.finished = Finished(settings.run, settings.model, self.spending.add_reply, settings.shard)
 
     def _way_after(self, way: str, call: Call) -> str | None:
-        if way == WITH_ROOM or call.step == JUDGE_STEP or not (self.steering and self.steering.is_unprepared_for(call)):
+        if way == WITH_ROOM or call.step == JUDGE_STEP or not self.entry or self.endpoint.thinking_tokens:
+            return None
+        if not self._steering.is_unprepared_for(call):
             return None
         # Thinking stays on where the user chose a level, and where the study does not limit the reasoning.
         may_stop = call.reasoning is None and (call.is_probe or (call.budget and self.settings.reasoning is None))
@@ -119,7 +127,7 @@ class Caller:
         if way == THINKING_OFF:
             call = replace(call, reasoning="none")
         elif way == WITH_ROOM:
-            call = replace(call, max_tokens=call.max_tokens + self.room)
+            call = replace(call, max_tokens=call.max_tokens + room_to_think(self.settings, self.entry))
         endpoint, temperature = self._endpoint_for(call), self.settings.temperature
         if endpoint is self.judge and temperature is not None:
             temperature = 0

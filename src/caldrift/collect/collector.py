@@ -8,8 +8,7 @@ from contextlib import ExitStack, aclosing, closing
 from caldrift import paths
 from caldrift.client import ollama
 from caldrift.client.cache import Cache
-from caldrift.client.chat import Json, Reply
-from caldrift.client.endpoint import Endpoint
+from caldrift.client.chat import Json
 from caldrift.client.transport import Connection, Pace
 from caldrift.collect import manifest, preflight, preview, store, usable
 from caldrift.collect.caller import Caller, recorded_replies, revision_of
@@ -25,7 +24,6 @@ from caldrift.collect.workers import Outcome as Outcome
 from caldrift.collect.workers import Workers, so_far
 from caldrift.errors import CaldriftError
 from caldrift.questions.question import Question
-from caldrift.studies.protocols.steering import Steering
 
 
 def _notes(entry: Json) -> list[str]:
@@ -91,56 +89,35 @@ def _summary(settings: Settings, outcome: Outcome, spending: Spending, finished:
     return "\n".join(lines)
 
 
-async def _why_stopped(
-    cap: CapReached, outcome: Outcome, caller: Caller, questions: Sequence[Question], entry: Json
-) -> str:
+async def _why_stopped(cap: CapReached, outcome: Outcome, caller: Caller, questions: Sequence[Question]) -> str:
     settings, left = caller.settings, outcome.planned - outcome.done
     said = f"Stopped at {cap}, with {left:,} of {outcome.planned:,} left to do. Raise or remove the cap to resume."
     if not cap.reserve:
         return said
     caller.reload()
-    spent, rest = (
-        caller.spending.totals.cost,
-        await preview.estimate(settings, questions, caller.finished, False, entry),
-    )
+    spent = caller.spending.totals.cost
+    rest = await preview.estimate(settings, questions, caller.finished, False, caller.entry)
     enough = cap_above(spent + cap.reserve + (rest.at_half_price if settings.batch else rest.cost))
     return f"{said}\n{_reserve(cap, spent)}, and {enough} would finish the run if the replies are typical."
 
 
-async def _check_first(
-    first: preflight.Preflight, endpoint: Endpoint, judge: Endpoint | None, entry: Json | None, earlier: Sequence[Reply]
-) -> Json:
-    """The model's manifest entry. A resumed run only checks that the model is the same."""
-    if entry is None:
-        entry = await first.check_model(endpoint, earlier)
-    else:
-        await first.check_same(endpoint, entry)
-    if judge:
-        await first.check_judge(judge)
-        say(*(f"The judge is asked without {name} ({why})." for name, why in judge.rejected.items()))
-    return entry
-
-
-async def _send_all(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace) -> Outcome:
+async def _send_all(caller: Caller, questions: Sequence[Question]) -> Outcome:
     settings = caller.settings
     if settings.batch or store.tickets(settings.run, settings.model):
-        async with aclosing(Waves(caller, questions, entry)) as waves:
+        async with aclosing(Waves(caller)) as waves:
             await waves.pick_up()  # Also in a run that goes on directly: what is out is paid for.
             if settings.batch:
-                outcome = await waves.run()
-                if waves.for_judge and not outcome.error:
-                    await Workers(caller, waves.for_judge, entry, pace, outcome).run()
-                return outcome
-    outcome = await so_far(settings, questions, caller.finished, entry)
-    await Workers(caller, units(settings, questions), entry, pace, outcome).run()
+                return await waves.run(questions)
+    outcome = await so_far(settings, questions, caller.finished, caller.entry)
+    await Workers(caller, units(settings, questions), outcome).run()
     return outcome
 
 
-async def _work(caller: Caller, questions: Sequence[Question], entry: Json, pace: Pace) -> str:
+async def _work(caller: Caller, questions: Sequence[Question]) -> str:
     cache, folder = caller.cache, paths.shown(paths.cache())
     gc.freeze()  # Otherwise each full garbage collection walks every imported library, and all workers wait for it.
     try:
-        outcome = await _send_all(caller, questions, entry, pace)
+        outcome = await _send_all(caller, questions)
     finally:
         gc.unfreeze()
         cache.close()
@@ -149,10 +126,16 @@ async def _work(caller: Caller, questions: Sequence[Question], entry: Json, pace
     elif cache.damage:
         say(f"The cache in {folder}/ was damaged ({cache.damage}), and has been rebuilt from the raw files.")
     if outcome.error:
-        raise outcome.error
+        saved = f"{outcome.done} of {outcome.planned} trials are saved"
+        raise CaldriftError(f"{outcome.error}; {saved}, and the same command resumes")
+    if outcome.alarm and outcome.done < outcome.planned:
+        raise CaldriftError(
+            f"stopped after {caller.spending.totals.calls} calls, because {outcome.alarm}: {outcome.advice}; "
+            "the same run goes on with that setting, and min_usable=0 collects regardless"
+        )
     summary = _summary(caller.settings, outcome, caller.spending, caller.finished)
     if outcome.stopped_by:
-        summary += "\n" + await _why_stopped(outcome.stopped_by, outcome, caller, questions, entry)
+        summary += "\n" + await _why_stopped(outcome.stopped_by, outcome, caller, questions)
     return summary
 
 
@@ -174,31 +157,37 @@ async def _collect(settings: Settings, stack: ExitStack) -> str:
     async with Connection(settings.timeout, settings.retries, pace) as connection:
         first, is_new = preflight.Preflight(connection, settings, spending), entry is None
         try:
-            entry = await _check_first(first, endpoint, judge, entry, again.unusable if again else ())
+            if entry is None:
+                entry = await first.check_model(endpoint, again.unusable if again else ())
+            else:
+                await first.check_same(endpoint, entry)
+            if judge:
+                await first.check_judge(judge)
+                say(*(f"The judge is asked without {name} ({why})." for name, why in judge.rejected.items()))
         except CapReached as cap:
             why = _reserve(cap, spending.totals.cost)
             raise CaldriftError(f"the first check does not fit under {cap}: {why}") from None
 
     with manifest.locked(run):
         if again and usable.restart_needed(settings):  # Another shard may have done it meanwhile.
-            say(f"{again} They are kept in {usable.set_aside(settings)}/.")
+            say(
+                "The replies so far were unusable, so the model starts again with the new "
+                f"{' and '.join(again.changed)}. They are kept in {usable.set_aside(settings)}/."
+            )
         log = stack.enter_context(closing(CallLog(run, settings.model, settings.shard)))
         entry = manifest.register(settings, questions, entry)
         log.stamp = manifest.stamp(manifest.read(run), settings.model)
     say(*_notes(entry))
     for record in first.records:
         log.append(record)
-    # Read again now that the file is ours: another collector may have added to it meanwhile.
-    spending = Spending(settings)
-    finished = stack.enter_context(closing(Finished(run, settings.model, spending.add_reply, settings.shard)))
+    cache = Cache(paths.cache() if settings.cache else None, recorded_replies)
+    learnt = revision_of(entry), entry.get("answers_as"), entry
+    caller = Caller(settings, settings.endpoint(entry), judge, finished, log, cache, spending, *learnt, pace)
+    caller.reload()  # The file is ours only now, and another collector may have added to it meanwhile.
+    stack.callback(lambda: caller.finished.close())
     if is_new and entry.get("notes"):  # The estimate that came before did not know of the thinking.
-        say(*await preview.to_do(settings, questions, finished, entry))
-    cache, endpoint = Cache(paths.cache() if settings.cache else None, recorded_replies), settings.endpoint(entry)
-    caller = Caller(settings, endpoint, judge, finished, log, cache, spending, revision_of(entry))
-    stack.callback(lambda: caller.finished.close())  # It may be another by then.
-    caller.answers_as, caller.room = entry.get("answers_as"), preflight.room_to_think(settings, entry)
-    caller.steering = None if endpoint.thinking_tokens else Steering(**entry.get("steering", {}))
-    return await _work(caller, questions, entry, pace)
+        say(*await preview.to_do(settings, questions, caller.finished, entry))
+    return await _work(caller, questions)
 
 
 async def collect(settings: Settings) -> str:

@@ -1,7 +1,7 @@
 """The units of work that a run consists of, and which of them the raw files already hold."""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from caldrift.client.chat import Json, Reply
@@ -14,8 +14,10 @@ from caldrift.studies.protocols.probes import Ask, Call, can_follow
 from caldrift.studies.protocols.steering import steered
 from caldrift.studies.study import Unit as Unit
 
+_Observer = Callable[[Call, Reply], object]
 
-class _Unfinished(Exception):
+
+class _Missing(Exception):
     pass
 
 
@@ -54,22 +56,24 @@ async def perform(
         await ask(call)
 
 
-def replaying(unit: Unit, finished: Finished) -> Ask:
+async def first_missing(
+    unit: Unit, settings: Settings, finished: Finished, entry: Json | None, seen: _Observer | None = None
+) -> Call | None:
+    """Replays a unit over the raw files, up to the first call that they lack. `seen` gets the calls before it."""
+
     async def replay(call: Call) -> Reply:
-        if reply := finished.get(call.draw(unit.of(call).trial)):
-            return reply
-        raise _Unfinished
+        if not (reply := finished.get(call.draw(unit.of(call).trial))):
+            raise _Missing(call)
+        if seen:
+            seen(call, reply)
+        return reply
 
-    return replay
-
-
-async def gets_through(replay: Ask, unit: Unit, settings: Settings, entry: Json | None) -> bool:
     try:
         await perform(replay, unit, settings, entry)
-    except _Unfinished:
-        return False
-    return True
+    except _Missing as missing:
+        return missing.args[0]
+    return None
 
 
 async def is_finished(unit: Unit, settings: Settings, finished: Finished, entry: Json | None = None) -> bool:
-    return bool(finished.count) and await gets_through(replaying(unit, finished), unit, settings, entry)
+    return bool(finished.count) and not await first_missing(unit, settings, finished, entry)

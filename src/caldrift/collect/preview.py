@@ -3,14 +3,14 @@
 import math
 import textwrap
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict
 from functools import partial
 from statistics import NormalDist
 
 from caldrift.client.chat import Json, Reasoning, Reply, thinks
 from caldrift.collect import manifest, store, usable
-from caldrift.collect.plan import Unit, perform, units
+from caldrift.collect.plan import Unit, first_missing, perform, units
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import Spending, Totals, dollars, prompt_tokens
 from caldrift.collect.store import Finished
@@ -24,10 +24,6 @@ from caldrift.studies.protocols.steering import Steering
 TYPICAL_REPLY, _TYPICAL_PROBE = 300, 10  # Tokens.
 TYPICAL_THINKING: dict[Reasoning, int] = {"minimal": 100, "low": 1000, "medium": 3000, "high": 8000}
 _BETWEEN_QUESTIONS, _BETWEEN_SEEDS = 0.03, 0.36  # Variances of a change in ECE, fitted to the shipped cdur runs.
-
-
-class _Caught(Exception):
-    pass
 
 
 def _typical_thinking(call: Call, level: Reasoning, by_default: bool) -> int:
@@ -108,18 +104,13 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
 
 
-async def _example(settings: Settings, questions: Sequence[Question], entry: Json) -> list[str]:
-    lines: list[str] = []
-
-    async def catch(call: Call) -> Reply:
-        lines.extend(f"{message.role}: {message.text}" for message in call.messages)
-        lines.append(f"(at most {call.max_tokens} tokens{', held to a JSON schema' if call.schema else ''})")
-        raise _Caught
-
-    if not (unit := next(units(settings, questions), None)):
+async def _example(settings: Settings, questions: Sequence[Question], finished: Finished, entry: Json) -> list[str]:
+    finished.forget()
+    unit = next(units(settings, questions), None)
+    if not (unit and (call := await first_missing(unit, settings, finished, entry))):
         return []
-    with suppress(_Caught):
-        await perform(catch, unit, settings, entry)
+    lines = [f"{message.role}: {message.text}" for message in call.messages]
+    lines.append(f"(at most {call.max_tokens} tokens{', held to a JSON schema' if call.schema else ''})")
     key = " or ".join(unit.question.accepted) or "none, as the question is open-ended"
     heading = f"The first prompt, for question {unit.question.id} in condition {unit.condition}:"
     return ["", *map(_printable, (heading, textwrap.indent("\n".join(lines), "    "), f"Its key: {key}"))]
@@ -163,16 +154,11 @@ async def describe(settings: Settings) -> str:
     with closing(Finished(settings.run, settings.model, spent.add_reply, settings.shard)) as finished:
         if again:
             finished.forget()
-        left = await to_do(settings, questions, finished, entry)
-    notes = [*notes_on(settings.questions), *manifest.notes_on_dropped(settings, questions)]
-    lines = [
-        f"Run {settings.run}: {settings.study} on {settings.model}, {len(questions)} questions, seeds "
-        f"{settings.seeds}.",
-        *(f"Questions: {_printable(note)}" for note in notes),
-    ]
+        lines = await to_do(settings, questions, finished, entry) + _assumptions(settings, bool(stored))
+        if settings.dry_run:
+            lines += _power(settings, questions) + await _example(settings, questions, finished, entry)
     if spent.totals.calls:
-        lines.append(f"Already spent:  {spent.totals.describe(settings.price_in is not None)}.")
-    lines += left + _assumptions(settings, bool(stored))
-    if settings.dry_run:
-        lines += _power(settings, questions) + await _example(settings, questions, entry)
-    return "\n".join(lines)
+        lines.insert(0, f"Already spent:  {spent.totals.describe(settings.price_in is not None)}.")
+    job = f"{settings.study} on {settings.model}, {len(questions)} questions, seeds {settings.seeds}"
+    notes = [*notes_on(settings.questions), *manifest.notes_on_dropped(settings, questions)]
+    return "\n".join([f"Run {settings.run}: {job}.", *(f"Questions: {_printable(note)}" for note in notes), *lines])

@@ -181,18 +181,15 @@ class Settings(_Options):
     def endpoint(self, entry: Json | None = None) -> Endpoint:
         """`entry` holds what the first check learnt. One without steering adds thinking_tokens to every cap."""
         known = entry or {}
-        everywhere = self.thinking_tokens if known and "steering" not in known else 0
-        rejected = {name: known["not_sent"][name] for name in known.get("rejected", ())}
-        logprobs = known.get("logprobs", False)
         return Endpoint(
             self.model,
             self.base_url,
             self.reasoning,
-            everywhere,
-            logprobs,
-            self.extra_body,
-            rejected,
-            self.service_tier,
+            thinking_tokens=self.thinking_tokens if known and "steering" not in known else 0,
+            logprobs=known.get("logprobs", False),
+            extra_body=self.extra_body,
+            rejected={name: known["not_sent"][name] for name in known.get("rejected", ())},
+            service_tier=self.service_tier,
         )
 
     def judge_endpoint(self) -> Endpoint | None:

@@ -2,7 +2,9 @@
 
 import shutil
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from caldrift import paths
 from caldrift.client.chat import Reply
@@ -26,21 +28,22 @@ def is_watched(step: str) -> bool:
     return step != JUDGE_STEP and not step.startswith("sample")
 
 
-def read(step: str, reply: Reply, reading: Reading) -> Reading:
-    reading.add({"step": step, "wire": None}, reply)
-    return reading
-
-
 class Trials:
     """The trials of one conversation, read as validation reads them."""
 
-    def __init__(self, unit: Unit, design: Design) -> None:
-        self._unit, self._design = unit, design
+    def __init__(self, unit: Unit, design: Design, watch: "Watch | None" = None) -> None:
+        self._unit, self._design, self._watch = unit, design, watch
         self._readings = defaultdict(Reading, {(unit.condition, turn): Reading() for turn in unit.turns})
 
     def add(self, call: Call, reply: Reply) -> Reading:
         conditions = call.conditions or (self._unit.condition,)
-        return [read(call.step, reply, self._readings[condition, call.turn]) for condition in conditions][0]
+        readings = [self._readings[condition, call.turn] for condition in conditions]
+        if is_watched(call.step):
+            for reading in readings:
+                reading.add({"step": call.step, "wire": None}, reply)
+            if self._watch:
+                self._watch.add(conditions[0], self._unit.question, call.step, call.turn, readings[0], reply)
+        return readings[0]
 
     def statuses(self) -> Counter[tuple[str, str]]:
         """By condition and status."""
@@ -67,11 +70,10 @@ class _Count:
 class Watch:
     """Counts each step's replies, overall and by condition. One hard question alone never raises the alarm."""
 
-    def __init__(self, design: Design, least_share: float) -> None:
-        self._last_step, self._least_share = design.steps[0], least_share
+    def __init__(self, design: Design, least_share: float, warn: Callable[[str], None] = lambda _: None) -> None:
+        self._last_step, self._least_share, self._warn = design.steps[0], least_share, warn
         self._counts: dict[tuple[str, str], _Count] = defaultdict(_Count)
         self._refusals = Counter[tuple[str, str]]()
-        self.refused: set[str] = set()  # The conditions in which most replies to some step are refusals.
         self.alarm = ""
         self.example: Reply | None = None  # The latest unusable reply.
 
@@ -98,7 +100,7 @@ class Watch:
         if reading.refused:  # No setting would change that, so it raises no alarm.
             self._refusals[step, condition] += 1
             if self._refusals[step, condition] >= max(_ENOUGH, self._counts[step, f" at {condition}"].replies):
-                self.refused.add(condition)
+                self._warn(f"most trials at {condition} are being refused. The run goes on, and counts them.")
             return
         if not (usable := self._is_usable(step, turn, question, reading)):
             self.example = reply
@@ -129,13 +131,9 @@ def advice(reply: Reply, thinking_tokens: int, constrained: bool) -> str:
     return f"{shown}, so try answer_format=constrained, a larger cap, or thinking_tokens=512 for more room"
 
 
-@dataclass(frozen=True)
-class Restart:
+class Restart(NamedTuple):
     changed: list[str]
     unusable: list[Reply]  # An example, which shows the first check what a real question brings out.
-
-    def __str__(self) -> str:
-        return f"The replies so far were unusable, so the model starts again with the new {' and '.join(self.changed)}."
 
 
 def restart_needed(settings: Settings) -> Restart | None:
@@ -156,7 +154,8 @@ def restart_needed(settings: Settings) -> Restart | None:
     for path in store.call_files(settings.run, settings.model):
         for _, record, reply in store.read_calls(path):
             if reply and (question := questions.get(record["question_id"])) and is_watched(step := record["step"]):
-                watch.add(record["condition"], question, step, record["turn"], read(step, reply, Reading()), reply)
+                (reading := Reading()).add({"step": step, "wire": None}, reply)
+                watch.add(record["condition"], question, step, record["turn"], reading, reply)
     return Restart(changed, [watch.example]) if watch.hopeless and watch.example else None
 
 

@@ -9,10 +9,10 @@ import json
 import os
 import secrets
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import count
 from pathlib import Path
 
 from caldrift import paths
@@ -24,12 +24,12 @@ from caldrift.client.transport import back_off, read_response, refuse_blank
 from caldrift.client.wire import BatchResult
 from caldrift.collect import manifest, store
 from caldrift.collect.caller import Caller, Order
-from caldrift.collect.plan import Unit, is_finished, perform, units
+from caldrift.collect.plan import Unit, first_missing, is_finished, perform, units
 from caldrift.collect.preview import cost_of
 from caldrift.collect.progress import Progress, clock, say
 from caldrift.collect.spending import HALF, CapReached, Totals
 from caldrift.collect.usable import Trials, Watch
-from caldrift.collect.workers import Outcome, look_at, so_far
+from caldrift.collect.workers import Outcome, Workers, so_far
 from caldrift.errors import CaldriftError, CallFailed
 from caldrift.questions.question import Question
 from caldrift.studies.protocols.judge import JUDGE_STEP
@@ -44,11 +44,8 @@ class _Later(CallFailed):
     """The call has no reply yet. As after any failure, a protocol goes on with what does not depend on it."""
 
 
-def _pauses() -> Iterator[float]:
-    pause = FIRST_PAUSE
-    while True:
-        yield pause
-        pause = min(1.5 * pause, _LONGEST_PAUSE)
+async def _pause(looks: int) -> None:
+    await asyncio.sleep(min(FIRST_PAUSE * 1.5 ** min(looks, 30), _LONGEST_PAUSE))
 
 
 def _write_durably(path: Path, content: bytes) -> None:
@@ -63,19 +60,18 @@ def _discard(ticket: Path) -> None:
 
 
 class Waves:
-    def __init__(self, caller: Caller, questions: Sequence[Question], entry: Json) -> None:
-        self._caller, self._questions, self._entry = caller, questions, entry
-        self._settings = settings = caller.settings
+    def __init__(self, caller: Caller) -> None:
+        self._caller, self._settings = caller, (settings := caller.settings)
         self._api = BATCHES[caller.endpoint.provider.wire](caller.endpoint, settings.timeout, settings.retries)
         self._design = manifest.design_for(settings)
         self._failures = Counter[str]()  # By the order's key.
         self._given_up: dict[str, str] = {}  # Likewise, with the reason.
         self._lost_submissions = 0  # In a row.
         self._most_in_wave: int | None = None  # Once the account's queue has proved too short.
+        self._turned_away = 0  # Requests of this wave for which the queue had no room.
         self._orders: list[bytes] = []  # Of the batch that is being filled.
         self._lines: list[bytes] = []
         self._bytes = 0
-        self.for_judge: list[Unit] = []  # All that these lack are the judge's calls, which go directly.
 
     async def aclose(self) -> None:
         await self._api.aclose()
@@ -91,14 +87,14 @@ class Waves:
         _write_durably(ticket, b"\n".join([compact(header), *orders]))
         try:
             batch = await self._api.submit(lines, label)
-        except Transient as fault:  # The ticket stays, and picking it up shows whether the batch arrived.
-            if self._lost_submissions >= self._settings.retries:
+        except (CaldriftError, LookupError) as fault:  # Whatever the answer was, the batch may have been made.
+            if await self._find(header, len(lines)):
+                return
+            _discard(ticket)
+            if not isinstance(fault, Transient) or self._lost_submissions >= self._settings.retries:
                 raise CaldriftError(f"a batch could not be submitted ({fault})") from None
             await back_off(self._lost_submissions, fault)
             self._lost_submissions += 1
-        except CaldriftError as fault:
-            _discard(ticket)
-            raise CaldriftError(f"a batch could not be submitted ({fault})") from None
         else:
             self._lost_submissions = 0
             _write_durably(ticket.with_suffix(".id"), batch.id.encode())
@@ -112,27 +108,24 @@ class Waves:
         self._lines.append(line)
         self._bytes += len(line) + 1
 
-    async def _find(self, ticket: Path, header: Json, size: int) -> list[str]:
-        """The ids of the batches that the ticket may stand for."""
-        if ticket.with_suffix(".id").exists():
-            return [ticket.with_suffix(".id").read_text()]
-        for pause in islice(_pauses(), _LOOKS):
-            await asyncio.sleep(pause)
-            newer = await self._api.since(header["after"])
-            if found := [batch.id for batch in newer if self._api.may_be(batch, size, header["label"])]:
+    async def _find(self, header: Json, size: int) -> list[str]:
+        """The ids of the batches that a submission may have made, if its answer was lost."""
+        for looks in range(_LOOKS):
+            await _pause(looks)
+            if found := await self._api.find(header["after"], size, header["label"]):
                 return found
         return []
 
     async def _wait_for(self, batch_id: str, size: int) -> Batch:
         with Progress() as progress:
-            pauses = _pauses()
+            looks = count()
             while True:
                 batch = await self._api.get(batch_id)
                 state = f"{batch.done:,}/{size:,} requests done, {clock(progress.seconds)} waited"
                 progress.show(f"{self._settings.run}: {batch_id}, {state}")
                 if batch.ended:
                     return batch
-                await asyncio.sleep(next(pauses))
+                await _pause(next(looks))
 
     def _count_failure(self, key: str, fault: CaldriftError) -> None:
         self._failures[key] += 1
@@ -156,18 +149,21 @@ class Waves:
         caller.keep(order, response, reply, batch=batch.id)
         return None
 
-    async def _take_in(self, batch: Batch, orders: dict[str, bytes]) -> CaldriftError | None:
+    async def _take_in(self, batch: Batch, orders: dict[str, bytes], guessed: bool) -> CaldriftError | None:
         """Stores the results that answer `orders`, and removes those. It returns any reason not to go on."""
         size, stop = len(orders), None
         async for result in self._api.results(batch):
             if line := orders.pop(result.id, None):
                 stop = self._keep(Order(**json.loads(line)), result, batch) or stop
-        if batch.queue_full and size > 1:
-            self._most_in_wave = size // 2
-            say(f"The account's queue has no room for {size:,} requests, so waves now hold {size // 2:,} at most.")
+        if batch.done and len(orders) == size:
+            if guessed:  # It was somebody else's.
+                return None
+            raise CaldriftError(f"the results of batch {batch.id} answer none of its requests")
+        if batch.queue_full:
+            self._turned_away += size
         elif batch.refusal:
             return CaldriftError(f"batch {batch.id} was refused ({batch.refusal})")
-        elif batch.cancelled and (batch.label or len(orders) < size):  # Otherwise it was somebody else's.
+        elif batch.cancelled:
             return CaldriftError(f"batch {batch.id} was cancelled")
         else:
             for key in orders:
@@ -178,13 +174,15 @@ class Waves:
         try:
             first, *lines = ticket.read_bytes().splitlines()
             header, orders, stop = json.loads(first), {json.loads(line)["key"]: line for line in lines}, None
-            for batch_id in await self._find(ticket, header, len(lines)):
+            id_file = ticket.with_suffix(".id")
+            guessed = not id_file.exists()
+            for batch_id in await self._find(header, len(lines)) if guessed else [id_file.read_text()]:
                 if orders:
-                    stop = await self._take_in(await self._wait_for(batch_id, len(lines)), orders) or stop
+                    stop = await self._take_in(await self._wait_for(batch_id, len(lines)), orders, guessed) or stop
         except (ValueError, LookupError) as fault:
             raise CaldriftError(
-                f"a batch could not be picked up ({fault}); if it is gone for good, delete {paths.shown(ticket)}, "
-                "and its requests are sent again"
+                f"a batch could not be picked up ({fault}); only if the provider no longer has it, delete "
+                f"{paths.shown(ticket)}, and its requests are sent and paid for again"
             ) from None
         self._caller.log.sync()
         _discard(ticket)
@@ -202,22 +200,20 @@ class Waves:
 
     async def _orders_of(self, unit: Unit, watch: Watch, outcome: Outcome) -> list[tuple[Call, Order]]:
         """Replays a conversation, and returns the calls that it can make next."""
-        caller, trials, found, failures = self._caller, Trials(unit, self._design), [], []
+        caller, trials, found, failures = self._caller, Trials(unit, self._design, watch), [], []
 
         async def ask(call: Call) -> Reply:
             if isinstance(known := caller.recall(unit, call), Reply):
-                look_at(known, call, unit, trials, watch, caller)
+                trials.add(call, known)
                 return known
-            if call.step == JUDGE_STEP:
-                self.for_judge.append(unit)
-            elif known.key in self._given_up:
+            if known.key in self._given_up:
                 failures.append(self._given_up[known.key])
-            else:
+            elif call.step != JUDGE_STEP:
                 found.append((call, known))
             raise _Later("")
 
         with suppress(_Later):
-            await perform(ask, unit, self._settings, self._entry)
+            await perform(ask, unit, self._settings, self._caller.entry)
         if failures:
             outcome.failed, outcome.last_failure = outcome.failed + 1, failures[-1]
         return found
@@ -227,14 +223,14 @@ class Waves:
         settings, spent = self._settings, self._caller.spending.totals
         if settings.max_cost is None and settings.max_calls is None:
             return True
-        rest = await cost_of(settings, [unit], self._caller.finished, False, self._entry)
+        rest = await cost_of(settings, [unit], self._caller.finished, False, self._caller.entry)
         planned.calls, planned.cost = planned.calls + rest.calls, planned.cost + rest.at_half_price
         too_many = settings.max_calls is not None and spent.calls + planned.calls > settings.max_calls
         return not too_many and (settings.max_cost is None or spent.cost + planned.cost <= settings.max_cost)
 
     async def _send_wave(self, todo: Sequence[Unit], watch: Watch, outcome: Outcome) -> int:
         """Submits the calls that can be made now and fit under the caps, and counts them."""
-        sent, planned, self.for_judge = 0, Totals(), []
+        sent, planned, self._turned_away = 0, Totals(), 0
         try:
             for unit in todo:
                 if not (orders := await self._orders_of(unit, watch, outcome)):
@@ -251,24 +247,51 @@ class Waves:
                     break
         except CapReached as cap:
             outcome.stop_at(cap)
+            if sent:
+                self._caller.warn(f"{cap} holds only a part of a wave, so there will be more waves, perhaps dozens.")
         if self._lines:
             await self._submit()
         return sent
 
-    async def run(self) -> Outcome:
-        caller, settings, questions, entry = self._caller, self._settings, self._questions, self._entry
+    def _fit_to_queue(self, sent: int) -> None:
+        """Waves grow again when they fit, since other people's batches may have filled the queue for a while."""
+        if (away := self._turned_away) == sent == 1:
+            raise CaldriftError("the account's queue of batches has no room for even one request")
+        if away:
+            self._most_in_wave = max(sent - away, sent // 2, 1)
+            say(f"The account's queue has no room for {sent:,} requests, so the next wave has {self._most_in_wave:,}.")
+        elif sent == self._most_in_wave:
+            self._most_in_wave = sent + sent // 2 + 1
+
+    async def _judge(self, waiting: Sequence[Unit], outcome: Outcome) -> list[Unit]:
+        """Asks the judge, directly, before another wave can take its money. It returns the units that are not ready."""
+        caller, ready, rest = self._caller, list[Unit](), list[Unit]()
+        for unit in waiting:
+            if call := await first_missing(unit, self._settings, caller.finished, caller.entry):
+                (ready if call.step == JUDGE_STEP else rest).append(unit)
+        if ready:
+            await Workers(caller, ready, outcome).run()
+            caller.reload()
+        return rest
+
+    async def run(self, questions: Sequence[Question]) -> Outcome:
+        caller, settings, entry = self._caller, self._settings, self._caller.entry
         todo = [u for u in units(settings, questions) if not await is_finished(u, settings, caller.finished, entry)]
-        sent, fault = 1, None
+        outcome = await so_far(settings, questions, caller.finished, entry)
+        unjudged, sent = await self._judge(todo if settings.judge else [], outcome), 1
         try:
-            while sent:  # Only the last wave, which sends nothing, tells how the run ended.
-                last, watch = Outcome(0, 0), Watch(self._design, settings.min_usable)
-                sent = await self._send_wave(todo, watch, last)
+            while sent and not (outcome.error or outcome.stopped_by or outcome.alarm):
+                wave, watch = Outcome(0, 0), Watch(self._design, settings.min_usable, caller.warn)
+                sent = await self._send_wave(todo, watch, wave)
                 await self.pick_up()
-        except CaldriftError as stop:
-            fault = stop
+                self._fit_to_queue(sent)
+                unjudged = await self._judge(unjudged, outcome)
+                if not sent:  # Only the last wave, which sends nothing, tells how the run ended.
+                    outcome.failed += wave.failed
+                    outcome.last_failure = wave.last_failure or outcome.last_failure
+                    outcome.stopped_by = outcome.stopped_by or wave.stopped_by
+                    outcome.heed(watch, settings)
+        except CaldriftError as fault:
+            outcome.error = fault
         now = await so_far(settings, questions, caller.finished, entry)
-        outcome = replace(last, planned=now.planned, done=now.done, statuses=now.statuses)
-        if fault:
-            outcome.break_off(fault)
-        outcome.heed(watch, caller)
-        return outcome
+        return replace(outcome, done=now.done, statuses=now.statuses)

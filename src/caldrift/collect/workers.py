@@ -7,19 +7,19 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from caldrift.client.chat import Json, Reply
-from caldrift.client.transport import Connection, Pace
+from caldrift.client.transport import Connection
 from caldrift.collect import manifest
 from caldrift.collect.caller import Caller
-from caldrift.collect.plan import Unit, gets_through, is_finished, perform, replaying, units
+from caldrift.collect.plan import Unit, first_missing, is_finished, perform, units
 from caldrift.collect.progress import Progress, clock
 from caldrift.collect.settings import Settings
 from caldrift.collect.spending import CapReached
 from caldrift.collect.store import Finished
-from caldrift.collect.usable import Trials, Watch, advice, is_watched
+from caldrift.collect.usable import Trials, Watch, advice
 from caldrift.collect.validate.reading import NOT_ATTEMPTED, OK
 from caldrift.errors import CaldriftError, CallFailed
 from caldrift.questions.question import Question
-from caldrift.studies.protocols.probes import Ask, Call
+from caldrift.studies.protocols.probes import Call
 
 _FAILURES_IN_A_ROW = 20  # Trials, each after all its retries. By then the server is down.
 _QUESTIONS_IF_DOWN, _QUESTIONS_IF_REJECTED = 5, 20  # Among those trials. Fewer could be the prompts' own fault.
@@ -38,6 +38,7 @@ class Outcome:
     error: CaldriftError | None = None
     statuses: Counter[tuple[str, str]] = field(default_factory=Counter)  # Of finished trials, with their conditions.
     advice: str = ""
+    alarm: str = ""  # Why the replies were too often unusable to go on.
     stopped_by: CapReached | None = None  # Of the calls that the cap stopped, the one with the largest reserve.
 
     @property
@@ -48,38 +49,14 @@ class Outcome:
         if not self.stopped_by or cap.reserve > self.stopped_by.reserve:
             self.cap, self.stopped_by = str(cap), cap
 
-    def break_off(self, fault: BaseException) -> None:
-        self.error = CaldriftError(
-            f"{fault}; {self.done} of {self.planned} trials are saved, and the same command resumes"
-        )
-
-    def heed(self, watch: Watch, caller: Caller) -> None:
-        """Says why replies were unusable, and makes that the error if it stopped the run."""
+    def heed(self, watch: Watch, settings: Settings) -> None:
+        self.alarm = self.alarm or watch.alarm
         if watch.hopeless and watch.example:
-            self.advice = advice(watch.example, caller.settings.thinking_tokens, caller.settings.constrained)
-        if watch.alarm and self.done < self.planned and not self.error:
-            self.error = CaldriftError(
-                f"stopped after {caller.spending.totals.calls} calls, because {watch.alarm}: {self.advice}; "
-                "the same run goes on with that setting, and min_usable=0 collects regardless"
-            )
+            self.advice = advice(watch.example, settings.thinking_tokens, settings.constrained)
 
 
 class _Unusable(Exception):
     pass
-
-
-def look_at(reply: Reply, call: Call, unit: Unit, trials: Trials, watch: Watch, caller: Caller) -> None:
-    if is_watched(call.step):
-        watch.add(unit.of(call).condition, unit.question, call.step, call.turn, trials.add(call, reply), reply)
-        for condition in watch.refused:
-            caller.warn(f"most trials at {condition} are being refused. The run goes on, and counts them.")
-
-
-async def _read_and_ask(ask: Ask, trials: Trials, call: Call) -> Reply:
-    reply = await ask(call)
-    if is_watched(call.step):
-        trials.add(call, reply)
-    return reply
 
 
 async def so_far(settings: Settings, questions: Sequence[Question], finished: Finished, entry: Json) -> Outcome:
@@ -88,22 +65,21 @@ async def so_far(settings: Settings, questions: Sequence[Question], finished: Fi
         outcome.planned += 1
         if finished.count:
             trials = Trials(unit, design)
-            if await gets_through(partial(_read_and_ask, replaying(unit, finished), trials), unit, settings, entry):
+            if not await first_missing(unit, settings, finished, entry, trials.add):
                 outcome.done += 1
                 outcome.statuses.update(trials.statuses())
     return outcome
 
 
 class Workers:
-    def __init__(self, caller: Caller, todo: Iterable[Unit], entry: Json, pace: Pace, outcome: Outcome) -> None:
-        self._caller, self._entry, self._pace, self._outcome = caller, entry, pace, outcome
-        self._settings = settings = caller.settings
-        self._todo, self._design = iter(todo), manifest.design_for(settings)
-        self._watch, self._all_may_start = Watch(self._design, settings.min_usable), asyncio.Event()
+    def __init__(self, caller: Caller, todo: Iterable[Unit], outcome: Outcome) -> None:
+        self._caller, self._todo, self._outcome = caller, iter(todo), outcome
+        self._settings, self._design = caller.settings, manifest.design_for(caller.settings)
+        self._watch, self._all_may_start = Watch(self._design, caller.settings.min_usable, caller.warn), asyncio.Event()
         self._progress, self._done_before = Progress(), outcome.done
         self._failing: set[str] = set()  # The questions of the trials that have failed in a row.
-        self._questions = len({question for plan in entry["plans"] for question in plan["questions"]})
-        if outcome.usable >= _PILOTS or not settings.min_usable:
+        self._questions = len({question for plan in caller.entry["plans"] for question in plan["questions"]})
+        if outcome.usable >= _PILOTS or not caller.settings.min_usable:
             self._all_may_start.set()
 
     def _show(self) -> None:
@@ -128,7 +104,7 @@ class Workers:
         if self._watch.alarm:
             raise _Unusable
         reply = await self._caller.ask(connection, unit, call)
-        look_at(reply, call, unit, trials, self._watch, self._caller)
+        trials.add(call, reply)
         if self._watch.trusted:
             self._all_may_start.set()
         return reply
@@ -145,9 +121,9 @@ class Workers:
             raise CaldriftError(f"{outcome.failed_in_a_row} trials in a row failed, the last with {fault}") from None
 
     async def _hold(self, connection: Connection, unit: Unit) -> None:
-        outcome, trials = self._outcome, Trials(unit, self._design)
+        outcome, trials = self._outcome, Trials(unit, self._design, self._watch)
         try:
-            await perform(partial(self._ask, connection, unit, trials), unit, self._settings, self._entry)
+            await perform(partial(self._ask, connection, unit, trials), unit, self._settings, self._caller.entry)
         except CallFailed as fault:
             self._count_failure(unit, fault)
         else:
@@ -161,9 +137,9 @@ class Workers:
         if not is_pilot:
             await self._all_may_start.wait()
         try:
-            async with Connection(settings.timeout, settings.retries, self._pace) as connection:
+            async with Connection(settings.timeout, settings.retries, self._caller.pace) as connection:
                 for unit in self._todo:
-                    if not await is_finished(unit, settings, self._caller.finished, self._entry):
+                    if not await is_finished(unit, settings, self._caller.finished, self._caller.entry):
                         await self._hold(connection, unit)
         except CapReached as cap:  # The other workers go on until the cap stops them too.
             self._outcome.stop_at(cap)
@@ -179,8 +155,8 @@ class Workers:
                     for number in range(self._settings.concurrency):
                         workers.create_task(self._work(number < _PILOTS))
             except* CaldriftError as faults:
-                self._outcome.break_off(faults.exceptions[0])
+                self._outcome.error = CaldriftError(faults.exceptions[0])
             finally:
                 ticking.cancel()
                 self._show()
-        self._outcome.heed(self._watch, self._caller)
+        self._outcome.heed(self._watch, self._settings)
