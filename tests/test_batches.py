@@ -323,8 +323,9 @@ def test_the_cache_serves_batches_and_is_filled_by_them(server):
     assert len(server.submitted) == 33
 
 
-def test_a_judge_is_asked_directly(server):
+def test_a_judge_is_asked_directly(server, capsys):
     in_batches(server, questions="sacd", budgets="none", judge="openai/wise")
+    assert "mine: 3/3 done" in capsys.readouterr().err
     assert "model-labelled" in set(trials_of().graded_by)
     assert {body["model"] for job in server.jobs.values() for _, body in job.requests} == {"toy"}
 

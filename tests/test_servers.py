@@ -49,7 +49,7 @@ def test_a_default_that_the_server_rejects_is_left_out_recorded_and_said(server,
     assert_complete(8)
     assert sorted(entry_of()["not_sent"]) == left_out
     assert {name for line in raw_lines() for name in line.get("not_sent", ())} == set(left_out) - {"logprobs"}
-    assert "Answer directly" in str(raw_lines()[0]["request"])
+    assert all("Answer directly" in str(line["request"]) for line in raw_lines() if line["condition"] == "none")
 
 
 def test_a_setting_that_the_user_chose_is_never_left_out(server):

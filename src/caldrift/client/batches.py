@@ -16,9 +16,9 @@ from caldrift.client.chat import Json
 from caldrift.client.encoding import compact
 from caldrift.client.endpoint import Endpoint
 from caldrift.client.faults import Transient
-from caldrift.client.transport import NETWORK_FAULTS, back_off, fault_in, route_to, without_key, without_secret
+from caldrift.client.transport import NETWORK_FAULTS, back_off, network_fault, read_response, route_to, without_key
 from caldrift.client.wire import BatchResult, batch_result
-from caldrift.errors import CaldriftError
+from caldrift.errors import CaldriftError, CallFailed
 
 _Result = TypeVar("_Result")
 
@@ -65,7 +65,6 @@ class Batches(ABC):
         await self._client.aclose()
 
     async def _once(self, method: str, url: str, into: IO[bytes], **options: Any) -> None:
-        key = self._endpoint.key
         into.seek(0)
         into.truncate()
         try:
@@ -73,15 +72,11 @@ class Batches(ABC):
                 async for chunk in response.aiter_bytes():
                     into.write(chunk)
         except NETWORK_FAULTS as fault:
-            raise Transient(without_key(f"{type(fault).__name__} {fault}".strip(), key)) from None
+            raise network_fault(fault, self._endpoint) from None
         into.seek(0)
         if not response.is_success:
-            text = without_secret(into.read().decode(errors="replace"), key)
-            try:
-                error = self._endpoint.wire.error_in(json.loads(text))
-            except ValueError:
-                error = None
-            raise fault_in(self._endpoint, httpx.Response(response.status_code, headers=response.headers), error, text)
+            read_response(self._endpoint, response.status_code, into.read(), response.headers.raw)
+            raise CallFailed(f"HTTP {response.status_code}: a filter refused it", response.status_code)
 
     async def _json(self, method: str, url: str, **options: Any) -> Json:
         await self._once(method, url, content := BytesIO(), **options)

@@ -91,10 +91,8 @@ async def back_off(attempt: int, fault: Transient) -> None:
     await asyncio.sleep(backoff if fault.wait is None else max(fault.wait, backoff / 4))
 
 
-def fault_in(endpoint: Endpoint, response: httpx.Response, error: Any, text: str) -> CaldriftError:
-    fault = classify(response, error, text)
-    fault.args = (without_key(str(fault), endpoint.key),)  # An error may quote even a key that looks like a word.
-    return fault
+def network_fault(fault: Exception, endpoint: Endpoint) -> Transient:
+    return Transient(without_key(f"{type(fault).__name__} {fault}".strip(), endpoint.key))
 
 
 def read_response(
@@ -107,7 +105,9 @@ def read_response(
     except ValueError:
         answer = None
     if ((error := wire.error_in(answer)) or not httpx.codes.is_success(status)) and not wire.stop_in(error):
-        raise fault_in(endpoint, httpx.Response(status, headers=headers), error, text)
+        fault = classify(httpx.Response(status, headers=headers), error, text)
+        fault.args = (without_key(str(fault), endpoint.key),)  # An error may quote even a key that looks like a word.
+        raise fault
     try:
         return answer, wire.decode(answer)
     except (LookupError, TypeError, AttributeError):
@@ -190,7 +190,7 @@ class Connection:
         except TimeoutError:
             raise Transient(f"no whole response within timeout={self._timeout:g} seconds") from None
         except NETWORK_FAULTS as fault:
-            raise Transient(without_key(f"{type(fault).__name__} {fault}".strip(), endpoint.key)) from fault
+            raise network_fault(fault, endpoint) from fault
         return read_response(endpoint, response.status, response.content, response.headers)
 
 

@@ -269,6 +269,8 @@ class Waves:
         for unit in waiting:
             if call := await first_missing(unit, self._settings, caller.finished, caller.entry):
                 (ready if call.step == JUDGE_STEP else rest).append(unit)
+            else:
+                outcome.done += 1  # It needed no verdict.
         if ready:
             await Workers(caller, ready, outcome).run()
             caller.reload()
