@@ -36,6 +36,7 @@ def stem(model: str) -> str:
 
 
 def call_files(run: str, model: str | None = None) -> list[Path]:
+    """The raw files of a run, or of one of its models: one for each model and shard."""
     return sorted(paths.raw(run).glob(f"{stem(model) if model else '[!.]'}*.jsonl"))
 
 
