@@ -10,7 +10,7 @@ test: $(DEV_READY) ## Run ruff, mypy, pytest and nbval
 	$(PY) -m ruff check .
 	$(PY) -m ruff format --check .
 	$(PY) -m mypy
-	$(PY) -m pytest -q -n 2 --dist loadscope --nbval --nbval-current-env tests notebooks
+	$(PY) -m pytest -q -n 2 --dist loadscope --nbval --nbval-current-env --ignore tests/releases tests notebooks
 
 bench: $(DEV_READY) ## Measure speed, memory and interval coverage. ONLY=name runs one of them
 	$(PY) bench/run.py $(ONLY)

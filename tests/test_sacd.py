@@ -247,3 +247,10 @@ def test_the_figures_plot_the_tables_values():
     moves = analysed(trials).flips
     drawn = lines(figures.flips(moves, ""))
     assert drawn[Move.TO_WRONG].get_xdata() == pytest.approx(moves.share[moves.move == Move.TO_WRONG])
+
+
+def test_a_confidence_without_a_grade_is_not_counted_as_left_out_of_the_confidence():
+    statuses = ["no grade"] * 7 + ["no confidence"]
+    turns = {"question_id": list("abcd") * 2, "turn": [1] * 4 + [2] * 4, "status": statuses}
+    result = analyse_turns(pd.DataFrame({"confidence": [0.9] * 7 + [None], "correct": None, **turns}))
+    assert result.by_turn[["questions", "left_out"]].to_numpy().tolist() == [[4, 0], [3, 1]]

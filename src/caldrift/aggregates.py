@@ -99,7 +99,8 @@ class Aggregates:
         elif edited := parts.items() ^ saved.items():
             raise CaldriftError(
                 f"{', '.join(sorted(dict(edited)))} changed after {files} was computed. To see the effect, set "
-                "rebuild = True in the first cell and run the notebook again; it then reads the sources"
+                "rebuild = True in the first cell and run the notebook again; it then reads the sources. "
+                "To undo the change, run `make restore`"
             )
         notebook.say(f"{files}: {'computed from the sources' if self.rebuild else 'read as saved (rebuild = False)'}.")
         tables = [outputs.load(EVIDENCE, name) for name in names]

@@ -1,6 +1,6 @@
 """Keeps the import paths of earlier releases working. Nothing current imports one.
 
-The TOML beside this file maps each old module to where its names are now. The places are tried in order:
+moved.toml maps each old module to where its names are now. The places are tried in order:
 
     "analysis.summary"                  a module, which may itself be an old one
     "notebook 03_metrics_cdur"          the cells of that notebook that are tagged `definitions`
@@ -23,11 +23,7 @@ _PREFIX = "caldrift."
 
 @cache
 def moved() -> dict[str, list[str]]:
-    table: dict[str, list[str]] = {}
-    for file in sorted(Path(__file__).parent.glob("*.toml")):
-        for old, places in tomllib.loads(file.read_text()).items():
-            table.setdefault(old, []).extend(places)
-    return table
+    return tomllib.loads(Path(__file__).with_name("moved.toml").read_text())
 
 
 def _module_at(place: str) -> ModuleType:

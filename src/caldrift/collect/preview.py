@@ -23,7 +23,7 @@ from caldrift.studies.protocols.steering import Steering
 # These are assumptions, which the dry run states.
 TYPICAL_REPLY, _TYPICAL_PROBE = 300, 10  # Tokens.
 TYPICAL_THINKING: dict[Reasoning, int] = {"minimal": 100, "low": 1000, "medium": 3000, "high": 8000}
-_BETWEEN_QUESTIONS, _BETWEEN_SEEDS = 0.03, 0.36  # Variances of a change in ECE, fitted to the shipped cdur runs.
+_BETWEEN_QUESTIONS, _BETWEEN_SEEDS = 0.03, 0.36  # Variances of a change in ECE, fitted to the shipped runs of budgets.
 
 
 def _typical_thinking(call: Call, level: Reasoning, by_default: bool) -> int:
@@ -95,7 +95,7 @@ def _power(settings: Settings, questions: Sequence[Question]) -> list[str]:
         f"{f', corrected for {pairs} comparisons' if pairs > 1 else ''}). A change of 0.05 needs about "
         f"{math.ceil(graded * (change / 0.05) ** 2):,} questions.",
         f"That assumes a standard deviation of {spread(seeds):.2f} for one question's change, as in the shipped "
-        "SmolLM2 runs of cdur. A model that is nearly always right needs fewer questions.",
+        "runs of SmolLM2 at four budgets. A model that is nearly always right needs fewer questions.",
     ]
 
 

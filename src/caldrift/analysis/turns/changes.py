@@ -94,6 +94,7 @@ def confidence_by_turn(trials: pd.DataFrame, layout: Layout, seed: int = 0) -> p
                 row: Row = {"model": model, "condition": condition, "role": role, "turn": turn, **counts(now)}
                 row["questions"] = now.question_id[now.confidence.notna()].nunique()
                 row["confidence"] = now.confidence.mean()
+                row["left_out"] -= int((now.status == "no grade").sum())  # These count for confidence.
                 for name, earlier in {"change": turns[0], "step": turns[at - 1]}.items() if at else ():
                     found = mean_interval(_between(conversations, earlier, turn).change, seed)
                     row |= {name: found["estimate"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
