@@ -13,6 +13,7 @@ from html.parser import HTMLParser
 
 import browser
 import httpx
+import nbformat
 import pandas as pd
 import pytest
 from shipped import CHECKOUT
@@ -144,3 +145,23 @@ def test_the_wheel_lays_out_a_compendium(home):
     assert "To do, at most: 440 calls" in done.stdout, done.stderr
     assert len(list((home / "new/notebooks").glob("*.ipynb"))) == len(list(CHECKOUT.glob("notebooks/*.ipynb")))
     assert (home / "new/docs/guide.md").exists() and list(home.glob("site/caldrift/jupyter/labconfig/*.json"))
+
+
+@pytest.mark.parametrize(
+    ("cell", "message", "has_traceback"),
+    [
+        ("open('/dev/full', 'wb', 0).write(b'x')", "caldrift: 02_validate.ipynb stopped: [Errno 28] No space", False),
+        ("1 / 0", "This happened in notebooks/02_validate.ipynb.", True),
+    ],
+    ids=["a full disk", "a fault in a cell"],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
+def test_a_failed_build_names_its_notebook_and_leaves_no_target(laid_out, server, cell, message, has_traceback):
+    run(server, n_questions=1)
+    notebook = nbformat.read(path := laid_out / "notebooks/02_validate.ipynb", 4)
+    notebook.cells[2:] = [nbformat.v4.new_code_cell(cell)]
+    nbformat.write(notebook, path)
+    done = make(laid_out, "results", "RUN=mine")
+    assert done.returncode == 2 and message in done.stderr, done.stderr
+    assert ("Traceback" in done.stderr) == has_traceback
+    assert list(laid_out.glob("build/mine/*.ipynb")) == []
