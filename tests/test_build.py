@@ -152,8 +152,9 @@ def test_the_wheel_lays_out_a_compendium(home):
     [
         ("open('/dev/full', 'wb', 0).write(b'x')", "caldrift: 02_validate.ipynb stopped: [Errno 28] No space", False),
         ("1 / 0", "This happened in notebooks/02_validate.ipynb.", True),
+        ("import multiprocessing\nmultiprocessing.Pool(1).map(int, ['x'])", "invalid literal for int()", True),
     ],
-    ids=["a full disk", "a fault in a cell"],
+    ids=["a full disk", "a fault in a cell", "a fault in a process that the cell started"],
 )
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full")
 def test_a_failed_build_names_its_notebook_and_leaves_no_target(laid_out, server, cell, message, has_traceback):

@@ -32,6 +32,7 @@ def _become_kernel(orders: Connection) -> None:
     from ipykernel.kernelapp import IPKernelApp
 
     os.setsid()
+    multiprocessing.current_process().daemon = False  # Or a notebook could start no process of its own.
     arguments = orders.recv()
     IPKernelApp.launch_instance(arguments, parent_handle=os.getppid())
 
