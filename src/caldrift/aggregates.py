@@ -123,7 +123,5 @@ class Aggregates:
 
     def conclude(self, name: str, main: Iterable[Finding], further: Iterable[Finding] = ()) -> None:
         """Shows the notebook's answer, and saves it for the report."""
-        found = [(finding, True) for finding in main] + [(finding, False) for finding in further]
-        rows = [(f.kind, f.model, f.verdict, f.figure, is_main, f.text) for f, is_main in found]
-        outputs.save(EVIDENCE, name, pd.DataFrame(rows, columns=["kind", "model", "verdict", "figure", "main", "text"]))
-        notebook.say(*(finding for finding, _ in found))
+        found = outputs.save(EVIDENCE, name, notebook.findings_table(main, further))
+        notebook.say(*found.text)

@@ -151,11 +151,11 @@ def _fetch(_: argparse.Namespace) -> None:
 
 
 def _results(args: argparse.Namespace) -> int:
-    given = parameters(args.parameters)
-    if unknown := given.keys() - {"run"}:
-        raise CaldriftError(f"unknown parameter {min(unknown)!r}; the only one is run")
-    if not given:
+    if not (given := parameters(args.parameters)):
         return 0 if _make(args.make, "build/papers/06_report.ipynb") else 1
+    from caldrift.parameters import reject_unknown
+
+    reject_unknown(given, ["run"])
     paths.check_run(given["run"])
     _analyse(given["run"], args.make)
     return 0

@@ -122,6 +122,13 @@ def draw(run: str, name: str, figure: "Figure", *sources: str) -> None:
     show_figure(run, name)
 
 
+def findings_table(main: Iterable[Finding], further: Iterable[Finding]) -> pd.DataFrame:
+    """Findings as they are saved for the report. `main` marks those of the short answer."""
+    found = [(finding, True) for finding in main] + [(finding, False) for finding in further]
+    rows = [(f.kind, f.model, str(f.verdict), f.figure, is_main, f.text) for f, is_main in found]
+    return pd.DataFrame(rows, columns=["kind", "model", "verdict", "figure", "main", "text"])
+
+
 @dataclass
 class OpenRun(Run):
     """A run in a notebook. It shows what it saves, and refuses to go on once the notebook's `run` names another."""
@@ -153,11 +160,9 @@ class OpenRun(Run):
 
     def conclude(self, headline: pd.DataFrame, main: Iterable[Finding], further: Iterable[Finding] = ()) -> None:
         """Shows the run's answer, and saves it for the report. `make run` prints the `headline` and `main` alone."""
-        found = [(finding, True) for finding in main] + [(finding, False) for finding in further]
-        rows = [(f.kind, f.model, str(f.verdict), f.figure, is_main, f.text) for f, is_main in found]
-        self.save("findings", pd.DataFrame(rows, columns=["kind", "model", "verdict", "figure", "main", "text"]))
+        found = self.save("findings", findings_table(main, further))
         show(self.save("headline", headline), caption=f"Run {self.name}")
-        say(*(finding for finding, _ in found))
+        say(*found.text)
 
 
 def open_run(
