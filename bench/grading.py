@@ -7,7 +7,7 @@ import pandas as pd
 
 from caldrift import grade, parse_reply
 from caldrift.answers.grading import assess
-from caldrift.readers.sources import gpt_budgets, haiku_reflection
+from caldrift.readers.sources import pinned
 from caldrift.readers.sources.download import files_of
 
 HOSTILE: dict[str, Callable[[int], object]] = {
@@ -18,10 +18,10 @@ HOSTILE: dict[str, Callable[[int], object]] = {
 
 def replies() -> Iterator[tuple[str, str, bool, str, bool]]:
     """Each reply's benchmark, its text, whether it was cut off, its key, and the file's grade."""
-    for file in files_of(gpt_budgets.PINNED).values():
+    for file in files_of(pinned.GPT_BUDGETS).values():
         for row in pd.read_json(file, dtype=False).query("dataset != 'MuSR'").itertuples():
             yield row.dataset, row.full_response, row.finish_reason == "length", row.gold_answer, row.correct
-    for path, file in files_of(haiku_reflection.PINNED).items():
+    for path, file in files_of(pinned.HAIKU_REFLECTION).items():
         if path.endswith(".csv"):
             for row in pd.read_csv(file).rename(columns={"label": "correct_answer"}).itertuples():
                 yield row.benchmark.upper(), row.response, False, row.correct_answer, row.correct

@@ -99,7 +99,7 @@ def untouched():
 @pytest.mark.parametrize(
     ("notebook", "choice", "edited"),
     [
-        ("07_evidence", "GPT_WITHOUT", "()"),
+        ("07_evidence", "LETTERS", "[]"),
         ("07_evidence_chains", "TOKENS", "(500,)"),
         ("08_conversations", "REVIEWED", "''"),
     ],

@@ -10,12 +10,13 @@ from caldrift.collect import authors
 from caldrift.collect.store import call_files
 from caldrift.collect.validate.trials import validate
 from caldrift.readers.questions.sets import select, stored_questions
-from caldrift.report.ledger import agrees, ledger, tally
+from caldrift.report.ledger import tally
 from caldrift.run import Run
 from caldrift.studies.sacd.trials import conversations, readings
 
 RUN = paths.AUTHORS_RUN
 MIRROR = os.environ.get("CALDRIFT_MIRROR")
+report = definitions("06_report")
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def ledger_from_raw():
         for table in (metrics.table1, metrics.table2, metrics.table4):
             outputs.save(RUN, table.__name__ + ending, table(result))
     outputs.save(RUN, "table3_published", definitions("06_audit_sacd").published_table3(trials))
-    return ledger()
+    return report.ledger()
 
 
 def test_the_ledger_from_the_released_responses(released):
@@ -55,8 +56,12 @@ def test_altering_one_response_changes_the_ledger(released):
 
 
 def test_agreement_is_at_the_printed_precision():
-    assert [agrees("-.032", v) for v in (-0.0324, -0.0326, 0.032)] == [True, False, False]
-    assert [agrees("<.001", 0.0009), agrees("<.001", 0.001), agrees("135.0", 135.1)] == [True, False, False]
+    assert [report.agrees("-.032", v) for v in (-0.0324, -0.0326, 0.032)] == [True, False, False]
+    assert [report.agrees("<.001", 0.0009), report.agrees("<.001", 0.001), report.agrees("135.0", 135.1)] == [
+        True,
+        False,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(

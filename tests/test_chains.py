@@ -14,7 +14,7 @@ from caldrift.readers.sources import autotts
 from caldrift.readers.sources.autotts import NONE, RIGHT, Chains
 from caldrift.studies.cdur import lockin
 
-notebook = definitions("07_evidence_chains")
+notebook, agreement = definitions("07_evidence_chains"), definitions("07_evidence").agreement
 CHAIN = st.lists(st.sampled_from([NONE, RIGHT, 1, 2]), min_size=1, max_size=7)
 
 
@@ -53,7 +53,7 @@ def test_the_reader_grades_and_groups_answers(home):
 
 def test_agreement_is_the_winning_share_at_each_budget():
     panel = [[NONE, 1, NONE, RIGHT, RIGHT]] * 10 + [[NONE, 2]] * 6
-    votes = autotts.agreement({"m": chains_of([panel])}).set_index("condition")[["confidence", "correct", "tokens"]]
+    votes = agreement({"m": chains_of([panel])}).set_index("condition")[["confidence", "correct", "tokens"]]
     assert votes.loc["500 tokens"].isna().to_list() == [True, True, False]
     assert votes.loc["1000 tokens"].to_list() == [10 / 16, 0, 1000]
     assert votes.loc["the end"].to_list() == [10 / 16, 1, (10 * 2500 + 6 * 1000) / 16]
@@ -64,7 +64,7 @@ def test_agreement_is_the_winning_share_at_each_budget():
 )
 def test_a_vote_that_the_chains_cannot_give_is_refused(budgets, size, fault):
     with pytest.raises(CaldriftError, match=fault):
-        autotts.agreement({"m": chains_of([[[1, RIGHT]] * 4])}, budgets, size)
+        agreement({"m": chains_of([[[1, RIGHT]] * 4])}, budgets, size)
 
 
 @settings(max_examples=25)

@@ -9,7 +9,6 @@ from caldrift import outputs, paths
 from caldrift._compat.cells import definitions
 from caldrift.report import claims, runs
 from caldrift.report.claims import Standing
-from caldrift.report.ledger import ledger
 
 HOLDS, PARTLY, FAILS, OPEN = Standing
 report = definitions("06_report")
@@ -143,7 +142,7 @@ def test_the_other_hypotheses():
 
 
 def test_a_new_compendium_claims_only_what_the_printed_tables_show():
-    checked = report.by_paper(ledger())
+    checked = report.by_paper(report.ledger())
     assert ([claim.notebook for claim in checked["CDUR"]], checked["SACD"]) == (["06_audit_cdur"] * 2, [])
     assert report.save_by_model().empty
     assert claims.load() == {"CDUR": [], "SACD": []}
@@ -151,7 +150,7 @@ def test_a_new_compendium_claims_only_what_the_printed_tables_show():
 
 def test_the_shipped_cards_claim_no_more_than_the_tables_show(home):
     copy_shipped(home)
-    checked = report.by_paper(ledger())
+    checked = report.by_paper(report.ledger())
     claims.save(checked)
     assert claims.load() == checked
     harm, _, shape, over, stop, locks, *_ = checked["CDUR"]
@@ -184,7 +183,7 @@ def test_an_unfinished_run_says_so():
 
 def test_the_ledger_says_whether_a_conclusion_changes(home):
     copy_shipped(home)
-    said = ledger().set_index("id").conclusion
+    said = report.ledger().set_index("id").conclusion
     assert said["sacd.table3.gemini.H2.U"] == "The conclusion stands: the test is not significant either way."
     assert said["sacd.table1.gpt52.B.ece_t5"].startswith("On the closed questions alone, regraded, it is 0.01")
     changing = {name.rpartition(".")[0] for name in said.index[said.str.startswith("The conclusion changes")]}
@@ -192,5 +191,5 @@ def test_the_ledger_says_whether_a_conclusion_changes(home):
 
     tests = outputs.load(paths.AUTHORS_RUN, "table3_published")
     outputs.save(paths.AUTHORS_RUN, "table3_published", tests.assign(p=0.01))
-    said = ledger().set_index("id").conclusion
+    said = report.ledger().set_index("id").conclusion
     assert said["sacd.table3.gemini.H2.U"] == "The conclusion changes: the test is significant."

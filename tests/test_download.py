@@ -11,9 +11,10 @@ import pytest
 from shipped import CHECKOUT
 
 from caldrift import CaldriftError, compendium, paths
+from caldrift._compat.cells import definitions
 from caldrift.collect import authors, manifest
 from caldrift.readers.sources import download
-from caldrift.report.ledger import ledger, tally
+from caldrift.report.ledger import tally
 
 CONTENT = {f"results/{n}.csv": f"made-up file {n}\n".encode() * 50 for n in range(12)}
 
@@ -176,7 +177,7 @@ def test_a_failed_download_of_the_authors_files_is_said_and_is_no_error(host, mo
     assert authors.fetch().startswith("NOT REBUILT")
     assert host.asked["/data/questions.json"] == 1
     assert not pauses
-    assert tally(ledger()).set_index("paper").loc["SACD", "not checkable"] == 128
+    assert tally(definitions("06_report").ledger()).set_index("paper").loc["SACD", "not checkable"] == 128
 
 
 def test_make_clean_keeps_the_aggregates():

@@ -15,14 +15,6 @@ from caldrift import CaldriftError, ece, outputs, paths
 from caldrift._compat.cells import definitions
 from caldrift._compat.evidence import Evidence, table
 from caldrift.collect.store import IMPORTED, as_line
-from caldrift.readers.sources import (
-    gpt_budgets,
-    haiku_reflection,
-    letter_probabilities,
-    qwen_thinking,
-    revision_steps,
-    self_review,
-)
 
 main, conversations = definitions("07_evidence"), definitions("08_conversations")
 SOURCES = os.environ.get("CALDRIFT_SOURCES")
@@ -47,7 +39,7 @@ def test_qwen_rows_keep_their_place_and_nothing_is_defaulted(home):
     text = "category,correct_answer,extracted_answer,verbal_numerical_confidence,logit_perplexity_confidence,"
     text += "token_length\nlaw,A,A,0.9,0.8,5\nlaw,B,,0.7,0.8,5\nlaw,C,D,750,0.8,5\n"
     names = ("235B-A22B-fp8-tput-think", "8B")
-    responses = qwen_thinking.read(written(home, {f"mmlu_pro_Qwen3-{name}_eval_all.csv": text for name in names}))
+    responses = main.read_qwen(written(home, {f"mmlu_pro_Qwen3-{name}_eval_all.csv": text for name in names}))
     assert rows_of(responses.iloc[::3], "model condition") == [
         ["Qwen3-8B", "thinking off"],
         ["Qwen3-235B-A22B", "thinking on"],
@@ -58,7 +50,7 @@ def test_qwen_rows_keep_their_place_and_nothing_is_defaulted(home):
 
 def test_the_likeliest_letter_is_the_answer_whatever_the_order_of_columns(home):
     text = "answer,d,e,a,c,b\n3,0.3,0.6,0.1,,\n0,,,0.2,0.7,0.1\n0,,0.9,,,\n"
-    responses = letter_probabilities.read(written(home, {"Results/gpt4o/world_law_LogProbs_Direct.csv": text}))
+    responses = main.read_letters(written(home, {"Results/gpt4o/world_law_LogProbs_Direct.csv": text}))
     assert rows_of(responses, "question_id confidence correct") == [
         ["world_law/0", 0.3, 1],
         ["world_law/1", 0.7, 0],
@@ -71,15 +63,15 @@ def test_gpt_replies_are_read_again(home):
     row |= {"dataset": "MATH", "confidence": 0.5, "correct": False, "finish_reason": "stop"}
     whole = row | {"full_response": "ANSWER: \\(\\dfrac{1}{2}\\)\nCONFIDENCE: 90"}
     rows = [whole, row | {"full_response": "We begin by", "finish_reason": "length"}, whole | {"dataset": "MuSR"}]
-    responses = gpt_budgets.read(written(home, {"results/raw_results.json": json.dumps(rows)}))
+    responses = main.read_gpt(written(home, {"results/raw_results.json": json.dumps(rows)}))
     assert rows_of(responses) == [["short", 0.9, 1], ["short", "-", "-"]]
 
 
 def test_a_haiku_ladder_takes_only_its_own_cells(home):
     text = "item_id,benchmark,output_tokens,level,thinking,confidence,correct\n"
     files = written(home, {"a.csv": text + "q,e,1,2,True,80,True\nq,e,1,5,False,70,False\nq,e,1,4,True,60,True\n"})
-    assert rows_of(haiku_reflection.read(files)) == [["step by step, thinking", 0.8, 1]]
-    assert rows_of(haiku_reflection.read(files, haiku_reflection.PROMPTS)) == [["second pass", 0.7, 0]]
+    assert rows_of(main.read_haiku(files)) == [["step by step, thinking", 0.8, 1]]
+    assert rows_of(main.read_haiku(files, main.HAIKU_PROMPTS)) == [["second pass", 0.7, 0]]
 
 
 def made_up(levels, questions=200):
@@ -158,7 +150,7 @@ def test_a_temperature_undoes_sharpening():
 def test_a_final_answer_is_scored_by_its_own_letters_earlier_probability(home):
     texts = {"Direct": "0,0.7,0.2,0.1,\n3,0.6,0.4,,\n", "afterThinking": "0,0.1,0.9,,\n3,,,0.2,0.8\n"}
     files = {f"Results/gpt4o/law_LogProbs_{name}.csv": "answer,a,b,c,d\n" + text for name, text in texts.items()}
-    scored = main.scorings(main.paired(letter_probabilities.read(written(home, files))))
+    scored = main.scorings(main.paired(main.read_letters(written(home, files))))
     assert rows_of(scored[scored.condition == main.EARLIER], "confidence correct") == [[0.2, 0], [0, 1]]
 
 
@@ -185,20 +177,20 @@ def test_an_answer_is_looked_for_as_a_whole_number_in_its_own_chains_end(home):
 def test_a_step_is_read_from_its_text_and_nothing_is_defaulted(home, text, read):
     row = {"task_id": "q", "step": 1, "expected_answer": 1200, "raw_text": text, "confidence": 50, "correct": 0}
     rows = pd.DataFrame(row | {"confidence_extraction_source": "default", "temperature": [0.1, 0.6]})
-    assert rows_of(revision_steps.read(written(home, {"a.csv": rows.to_csv()})), "confidence correct") == [read]
+    assert rows_of(conversations.read_steps(written(home, {"a.csv": rows.to_csv()})), "confidence correct") == [read]
 
 
 def test_each_of_haikus_passes_has_only_its_own_tags(home):
     response = "[PASS1] <answer>Wrong</answer> <confidence>80</confidence> [PASS2] <answer>not wrong</answer>"
     row = {"item_id": "q", "label": "wrong", "response": response, "benchmark": "ethics", "level": [5, 4]}
-    turns = haiku_reflection.passes(written(home, {"a.csv": pd.DataFrame(row).to_csv()}))
+    turns = conversations.read_passes(written(home, {"a.csv": pd.DataFrame(row).to_csv()}))
     assert rows_of(turns, "turn confidence correct") == [[1, 0.8, 1], [2, "-", 0]]
 
 
 def test_a_review_and_its_repeat_share_the_first_turn(home):
     row = {"model": "openai/gpt-5.2", "subfamily": "C1", "t1_confidence": 0.9, "t2_confidence": 0.7}
     rows = [row | {"item_id": "p"}, row | {"item_id": "q", "b0_response": "ANSWER: 1", "b0_confidence": 0.8}]
-    turns = self_review.read(written(home, {"a.jsonl": "\n".join(map(json.dumps, rows))}))
+    turns = conversations.read_reviews(written(home, {"a.jsonl": "\n".join(map(json.dumps, rows))}))
     assert turns.groupby(["question_id", "condition"]).confidence.agg(list).to_dict() == {
         ("p", "review"): [0.9, 0.7],
         ("q", "review"): [0.9, 0.7],

@@ -14,7 +14,6 @@ from shipped import CHECKOUT, RUNS, copy_shipped
 from caldrift import experiments, outputs, paths
 from caldrift._compat.cells import definitions
 from caldrift.report import exhibits, runs, site
-from caldrift.report.ledger import ledger
 from caldrift.report.notebooks import as_html
 
 UNLICENSED = "a made-up stand-in for an unlicensed answer"
@@ -43,7 +42,8 @@ def report(tmp_path_factory):
         outputs.save(paths.AUTHORS_RUN, "trials", pd.DataFrame({"answer": [UNLICENSED]}))
         for left in ("sacd-authors/wrong-1.html", "deleted-run/trials.csv", ".git/HEAD"):
             outputs.write(home / "report" / left, b"kept" if ".git" in left else UNLICENSED.encode())
-        entries, notebook = ledger(), definitions("06_report")
+        notebook = definitions("06_report")
+        entries = notebook.ledger()
         return site.build(entries, notebook.by_paper(entries), notebook.save_by_model()).parent
 
 
@@ -170,7 +170,7 @@ def test_every_table_takes_the_keyboard_and_every_figure_enlarges(pages):
 
 
 def test_the_report_of_an_experiment_says_so(home, monkeypatch):
-    entries = ledger()
+    entries = definitions("06_report").ledger()
     for is_experiment in (True, False):
         monkeypatch.setattr(experiments, "is_under_way", lambda answer=is_experiment: answer)
         folder = site.build(entries, {}, pd.DataFrame()).parent

@@ -6,9 +6,8 @@ Start with `analyse`. It takes a DataFrame with question_id, condition, confiden
     print(result)
     result.plot()
 
-`analyse_turns` does the same for conversations. `analyse_turns` does the same for the turns of conversations.
-`parse_reply` and `grade` make those columns from a model's text, and
-`cabstop` runs CDUR's stopping rule.
+`analyse_turns` does the same for the turns of conversations. `parse_reply` and `grade` make those columns from a
+model's text, and `cabstop` runs CDUR's stopping rule.
 """
 
 import sys

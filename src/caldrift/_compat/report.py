@@ -12,7 +12,6 @@ from caldrift.analysis.finding import Estimate, Finding
 from caldrift.errors import CaldriftError
 from caldrift.notebook import escape, markdown
 from caldrift.report import claims, runs, site
-from caldrift.report.ledger import ledger as every_number
 from caldrift.report.titles import PAPERS
 from caldrift.run import Run
 
@@ -60,7 +59,8 @@ BY_STUDY = {"cdur": cdur, "sacd": sacd, "cabstop": cabstop}
 
 
 def show_headlines() -> None:
-    markdown(claims.headlines(definitions("06_report").by_paper(every_number())))
+    report = definitions("06_report")
+    markdown(claims.headlines(report.by_paper(report.ledger())))
 
 
 def claim_by_claim(by_paper: Mapping[str, list[claims.Claim]]) -> Iterator[str]:

@@ -123,9 +123,8 @@ def reliability(trials: pd.DataFrame, by: list[str], bins: int = 10) -> pd.DataF
     valid = scored(trials)
     groups = valid.assign(bin=bin_of(valid.confidence, checked_bins(bins))).groupby([*by, "bin"], sort=False)
     table = groups.agg(n=("correct", "size"), confidence=("confidence", "mean"), accuracy=("correct", "mean"))
-    added = (
-        special.ndtri(0.975) ** 2
-    )  # Wilson's centre is the accuracy with this many more answers, half of them right.
+    # Wilson's centre is the accuracy with this many more answers, half of them right.
+    added = special.ndtri(0.975) ** 2
     centre = (table.n * table.accuracy + added / 2) / (table.n + added)
     margin = np.sqrt(added * (table.n * table.accuracy * (1 - table.accuracy) + added / 4)) / (table.n + added)
     low, high = (centre - margin).where(table.accuracy > 0, 0.0), (centre + margin).where(table.accuracy < 1, 1.0)

@@ -15,7 +15,7 @@ from caldrift.readers.records import Record, decoded
 from caldrift.readers.rows import TRUTH, Row, at_path, row_of, text_of, written_list
 from caldrift.readers.tables import MAX_BYTES, check_file
 
-INSPECT_LOG = "an Inspect log"
+INSPECT_LOG, _LM_EVAL = "an Inspect log", "lm-eval samples"
 BATCHES = _OPENAI, _ANTHROPIC = "OpenAI batch output", "Anthropic batch output"
 _DAMAGE = (zlib.error, OSError, EOFError, UnicodeError, KeyError, AttributeError, RuntimeError)
 
@@ -216,7 +216,7 @@ def reader_of(record: dict[str, Any]) -> tuple[str, Callable[[Iterable[Record]],
     if at_path(record, "eval.task") is not None and "plan" in record:
         return INSPECT_LOG, _inspect
     if record.keys() >= {"doc_id", "doc", "resps"} or record.keys() >= {"results", "configs", "n-shot"}:
-        return "lm-eval samples", _lm_eval
+        return _LM_EVAL, _lm_eval
     if "custom_id" in record and (at_path(record, "result.type") or "params" in record):
         return _ANTHROPIC, _batch
     if "custom_id" in record and record.keys() & {"response", "body"} and not isinstance(record.get("response"), str):

@@ -1,1 +1,1 @@
-"""The findings in words, and the static HTML report."""
+"""The static HTML report, made from what the notebooks saved."""

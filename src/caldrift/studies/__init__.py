@@ -1,1 +1,1 @@
-"""One folder for each study: its options, design, protocol, tables, figures and findings."""
+"""One folder for each study: its options, design and protocol. Its tables and figures are in its notebooks."""

@@ -1,1 +1,1 @@
-"""Other groups' published responses, pinned by commit and checksum: one short reader each."""
+"""Other groups' published files: pinned by commit, downloaded and verified. The evidence notebooks read them."""

@@ -2,12 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from caldrift.answers.grading import grade
@@ -17,8 +15,6 @@ from caldrift.readers.sources.download import Files, Pinned
 PINNED = Pinned("zhengkid/AutoTTS", "3cd98d12c7cb999afc5c21381f22ea5811ac6c05", "autotts.sha256")
 STEP = 500
 NONE, RIGHT = -1, 0
-BUDGETS = (500, 1000, 2000, 4000, 8000, 16000)
-PANEL = 16  # Chains in one vote.
 _COMMAND = re.compile(r"\\(?!alpha|beta|gamma|theta|phi)[A-Za-z]+")
 _UNFINISHED = re.compile(r"\\[cl]?dots|(?:[-+]|\\cdot|\\times)[\s.]*$")
 Codes = NDArray[np.int16]
@@ -94,31 +90,3 @@ def vote(answers: Codes, size: int) -> tuple[Codes, NDArray[np.float64]]:
     votes = ((panels[:, :, :, None] == panels[:, :, None]) & (panels[:, :, None] != NONE)).sum(axis=3)
     winner = np.take_along_axis(panels, votes.argmax(axis=2, keepdims=True), axis=2)[:, :, 0]
     return winner, votes.max(axis=2) / size
-
-
-def agreement(by_model: dict[str, Chains], budgets: Sequence[int] = BUDGETS, size: int = PANEL) -> pd.DataFrame:
-    """A response is one panel's vote when its chains are cut at a budget, and `confidence` is the winner's share."""
-    order, parts = [*(f"{budget} tokens" for budget in budgets), "the end"], []
-    for model, own in by_model.items():
-        last = own.answers.shape[2]
-        at = np.minimum([*map(checkpoint, budgets), last], last)
-        winner, share = vote(own.latest()[..., at - 1], size)
-        spent = STEP * np.minimum(own.lengths[..., None], at).reshape(len(winner), -1, size, len(at)).mean(axis=2)
-        question, panel, level = (index.ravel() for index in np.indices(winner.shape))
-        columns = {
-            "model": model,
-            "question_id": question,
-            "seed": panel,
-            "condition": pd.Categorical.from_codes(level, order, ordered=True),
-            "confidence": np.where(winner == NONE, np.nan, share).ravel(),
-            "correct": np.where(winner == NONE, np.nan, winner == RIGHT).ravel(),
-            "tokens": spent.ravel(),
-            "benchmark": "AIME and HMMT",
-        }
-        parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
-
-
-def read(files: Files) -> pd.DataFrame:
-    """The votes of 16 chains at each budget, as responses for `analyse`."""
-    return agreement(chains(files))
