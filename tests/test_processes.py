@@ -51,6 +51,14 @@ def test_two_interruptions_repeat_only_the_calls_in_flight(laid_out, stop):
     assert repeats(server) <= 2 * CONCURRENCY
 
 
+def test_ctrl_c_during_the_analysis_is_told_once(laid_out, server):
+    job = start(["make", "run", *given(server)], cwd=laid_out, preexec_fn=hear_ctrl_c)
+    wait_for(lambda: (laid_out / "data/processed/mine/trials.csv").exists() or job.poll() is not None)
+    os.killpg(job.pid, signal.SIGINT)
+    errors = job.communicate(timeout=60)[1]
+    assert (job.returncode != 0, errors.count("caldrift: interrupted"), "Traceback" in errors) == (True, 1, False)
+
+
 def test_two_collectors_on_one_run():
     with Server(latency=0.02) as server:
         jobs = [start([sys.executable, "-c", COLLECT, *given(server)]) for _ in range(2)]

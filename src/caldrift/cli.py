@@ -231,5 +231,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"caldrift: {fault}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"\ncaldrift: {INTERRUPTED}", file=sys.stderr)
+        if args.command not in ("execute", "show"):  # These are steps of another command, which says it once.
+            print(f"\ncaldrift: {INTERRUPTED}", file=sys.stderr)
         return 130

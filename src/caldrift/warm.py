@@ -94,5 +94,5 @@ def delegate(words: Sequence[str]) -> int | None:
         server.sendall(json.dumps([os.getcwd(), dict(os.environ), list(words)]).encode() + b"\n")  # noqa: PTH109
         try:
             return (server.recv(1) or b"\1")[0]  # One that crashed has printed why.
-        except KeyboardInterrupt:  # Ctrl-C reached the warm process too, which says so.
+        except KeyboardInterrupt:  # Ctrl-C reached the warm process too.
             return 130
