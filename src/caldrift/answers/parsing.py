@@ -58,6 +58,10 @@ _BARE_GUESS = re.compile(  # Straight after the doubt, as in "I'm not sure, Oslo
     r"(?: for sure| for certain| exactly)? ?[.,;:(–—-] ?(?:(?i:it(?:'s| is| was)|around|about|roughly) ){0,2}"
     r"(?!Sorry|Apologies|Thanks)[A-Z1-9][\w',-]*(?: [A-Z\d][\w',-]*){0,3}[.)]?\Z"
 )
+_TITLE = re.compile(  # Such as "Don't Know Why", but not "I Don't Know The Answer".
+    r"""(?!.*\b(?:Answer|Question|That|This|Sure|Certain|Information|Sorry)\b)"""
+    r"""["']?(?:I )?[A-Z][a-z']+(?: [A-Z][a-z']*){2,8}["'.]{0,2}"""
+)
 _COMMENTARY = re.compile(
     r"\W*(?:(?:yes|no),? )?(?:I(?: would|'d) (?:only |also )?(?:add|keep|not change|refine)|no changes?\b|unchanged"
     r"|same as|nothing to add|I(?: am|'m) (?:\S+ ){0,2}(?:confident|sure|certain)(?! (?:that|it|the)\b)"
@@ -150,7 +154,9 @@ def is_abstention(text: str) -> bool:
     (True, False)
     """
     opening = _NOT_KNOWING.match(text := text.translate(_TYPOGRAPHY))
-    return bool(opening and not _GUESS.search(text, opening.end()) and not _BARE_GUESS.match(text, opening.end()))
+    if not opening or _TITLE.fullmatch(text) and text[opening.end() :].strip(" .\"'"):
+        return False
+    return not _GUESS.search(text, opening.end()) and not _BARE_GUESS.match(text, opening.end())
 
 
 def only_comments(answer: str) -> bool:
