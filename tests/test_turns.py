@@ -171,3 +171,10 @@ def test_the_plot_fits_a_column_and_other_bins_are_noted():
     result = analyse_turns(one_arm(turns=2, questions=6), bins=15)
     assert result.plot(width=3.3).get_figwidth() == 3.3
     assert "ECE uses 15 bins." in result.notes
+
+
+@pytest.mark.parametrize(("moving", "is_noted"), [(0, True), (9, True), (10, False), (60, False)])
+def test_an_interval_that_rests_on_few_moves_is_noted(moving, is_noted):
+    rows = [(q, turn, 0.9 - 0.3 * (turn == 2 and q < moving)) for q in range(60) for turn in (1, 2)]
+    printed = str(analyse_turns(pd.DataFrame(rows, columns=["question_id", "turn", "confidence"])))
+    assert (f"({moving} of 60). The interval on its change" in printed) == is_noted

@@ -9,7 +9,7 @@ import pandas as pd
 
 from caldrift.analysis.finding import Finding
 from caldrift.analysis.intervals import intervals
-from caldrift.analysis.resampling import MIN_QUESTIONS, RESAMPLES
+from caldrift.analysis.resampling import FEW, MIN_QUESTIONS, RESAMPLES, is_rare
 from caldrift.analysis.responses import LEFT_OUT, check_options, checked, condition_named
 from caldrift.analysis.summary import NOT_ATTEMPTED, scored
 from caldrift.analysis.text import latex
@@ -39,8 +39,8 @@ class TurnAnalysis(Shown):
 
     @cached_property
     def notes(self) -> list[str]:  # type: ignore[override]
-        """What was left out, and why."""
-        notes = [*self._notes, *_left_out(self.trials, self.layout)]
+        """What was left out and why, and which intervals rest on few questions."""
+        notes = [*self._notes, *_left_out(self.trials, self.layout), *_nearly_still(self.by_question)]
         return notes + ([] if self.bins == 10 else [f"ECE uses {self.bins} bins."])
 
     @cached_property
@@ -176,6 +176,21 @@ def _left_out(trials: pd.DataFrame, layout: Layout) -> Iterator[str]:
         yield (
             f"{short:,} of {len(ends):,} conversations lack a confidence at their arm's first or last turn, and are "
             "left out of the drift. They may differ from the rest; to include shorter ones, drop the later turns."
+        )
+
+
+def _nearly_still(by_question: pd.DataFrame) -> Iterator[str]:
+    """No resample holds a move that the sample lacks. If no question moves, the interval is 0 to 0."""
+    names, moved = model_names(by_question.model.unique()), (by_question.change.abs() > 1e-9).astype(float)
+    still = [
+        f"{names[model]} in {arm} ({own.sum():.0f} of {len(own):,})"
+        for (model, arm), own in moved.groupby([by_question[name] for name in ARM], sort=False)
+        if len(own) >= MIN_QUESTIONS and is_rare(own.to_numpy())
+    ]
+    if still:
+        yield (
+            f"Confidence moves on fewer than {FEW} questions for {listed(still, last='and')}. The interval on its "
+            "change allows for no other kind of move, so it may be too narrow."
         )
 
 
