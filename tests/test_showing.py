@@ -103,3 +103,10 @@ def test_the_notebooks_lead_from_the_start_to_each_other(laid_out):
         assert [link for link in links[path.name] if not (path.parent / link).exists()] == [], path.name
         assert ".ipynb)" in prose[-1], f"{path.name} does not end with a link"
     assert {*links} - links["00_start.ipynb"] == {"00_start.ipynb"}
+
+
+def test_only_a_wide_table_may_wrap_its_headings():
+    wide = pd.DataFrame({f"<b>_change_{number}": ["an_answer"] for number in range(12)})
+    assert "<th>&lt;b&gt;_<wbr>change_<wbr>11</th>" in outputs.table_html(wide)
+    assert "<td>an_answer</td>" in outputs.table_html(wide)
+    assert "<wbr>" not in outputs.table_html(wide.iloc[:, :3])

@@ -10,6 +10,7 @@ from caldrift.analysis.finding import Finding
 from caldrift.analysis.text import tables
 
 NO_MATHS = "tex2jax_ignore mathjax_ignore"
+_WIDE = 95  # Headings longer than this in all may wrap, or the last columns would leave a laptop's screen.
 _WHOLE = re.compile(r"\bp (=|&lt;) [\d.]{1,6}|(?<!\S)(?=\S{0,23}\d)(?=\S{0,23}\w-\w)\S{3,24}(?!\S)")
 
 
@@ -27,6 +28,8 @@ def table_html(table: pd.DataFrame) -> str:
         return f"<div>{safe}</div>" if len(safe) > 40 else safe
 
     cells = tables.as_text(table).map(escaped).rename(columns=escaped)
+    if len(" ".join(cells.columns)) > _WIDE:
+        cells = cells.rename(columns=lambda name: name.replace("_", "_<wbr>"))
     with pd.option_context("display.max_colwidth", None):
         return cells.to_html(index=False, border=0, classes=NO_MATHS, escape=False)
 
