@@ -99,3 +99,11 @@ def test_the_first_releases_verdicts_follow_the_comparisons_that_they_are_given(
     compared = drift.comparisons(trials)
     assert drift.verdicts(trials, compared).verdict.to_list() == ["falling"]
     assert drift.verdicts(trials, compared.assign(detected=False)).verdict.to_list() == ["no detectable drift"]
+
+
+def test_a_reader_that_moved_into_a_notebook_is_still_imported_from_its_module():
+    from caldrift._compat.cells import definitions
+    from caldrift.readers.sources import gpt_budgets, pinned
+
+    assert gpt_budgets.PINNED is pinned.GPT_BUDGETS
+    assert gpt_budgets.read is definitions("07_evidence").read_gpt
